@@ -10,7 +10,7 @@ import { adminOf, approve, CSRS, holds, NODES, PODS, SECRETS } from './admin.ts'
 import { eventsOf } from './events.ts';
 import { median, ratio, report, time } from './measure.ts';
 
-const ROUNDS = 2;
+const ROUNDS = 3;
 const PATIENCE = 30 * 60_000;
 
 // A refill waits for minReady, so none boots beside a trial.
