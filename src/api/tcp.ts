@@ -5,8 +5,9 @@ import { join } from 'node:path';
 import type { FastifyInstance } from 'fastify';
 import { Fault, messageOf } from '../common/fault.ts';
 import { isLoopbackAddress } from '../common/ip.ts';
+import type { KeyPair } from '../common/pem.ts';
 import { DAY } from '../common/units.ts';
-import { type ApiSecrets, type KeyPair, readToken } from '../config/api-secrets.ts';
+import { type ApiSecrets, readToken } from '../config/api-secrets.ts';
 import type { Config } from '../config/config.ts';
 import { keptPair, writeWhole } from '../state/secret-files.ts';
 import type { Keys } from './guard.ts';
@@ -81,7 +82,7 @@ function ownCertificate(stateDir: string, host: string): Promise<KeyPair> {
     const own = Object.values(networkInterfaces()).flatMap((addresses = []) =>
       addresses.map(({ address }) => address),
     );
-    const { selfSigned } = await import('./self-signed.ts');
-    return selfSigned([hostname(), 'localhost', ...(everywhere ? own : [host])]);
+    const { issueServer } = await import('../common/issue.ts');
+    return issueServer([hostname(), 'localhost', ...(everywhere ? own : [host])]);
   });
 }

@@ -1,14 +1,9 @@
 import { createPrivateKey } from 'node:crypto';
-import { certificatesIn } from '../common/pem.ts';
+import { certificatesIn, type KeyPair } from '../common/pem.ts';
 import { readText } from '../common/text.ts';
 import { MAX_KEY_FILE_BYTES } from './defaults.ts';
 import type { ConfigFile } from './schema.ts';
 import type { Source } from './source.ts';
-
-export interface KeyPair {
-  cert: string;
-  key: string;
-}
 
 /** Those that the config names. The daemon makes the rest. */
 export interface ApiSecrets {

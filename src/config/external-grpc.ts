@@ -1,6 +1,7 @@
+import type { KeyPair } from '../common/pem.ts';
 import { certificatesIn } from '../common/pem.ts';
 import { readText } from '../common/text.ts';
-import { type KeyPair, readKeyPair } from './api-secrets.ts';
+import { readKeyPair } from './api-secrets.ts';
 import { MAX_KEY_FILE_BYTES } from './defaults.ts';
 import type { ConfigFile } from './schema.ts';
 import type { Source } from './source.ts';
