@@ -4,27 +4,36 @@ import type { ConfigFile } from './schema.ts';
 import type { SiteConfig } from './site.ts';
 import type { Snippets } from './snippets.ts';
 
-type Entry<K extends 'hosts' | 'networks' | 'images' | 'pools'> = ConfigFile[K][string] & { name: string };
+type Entry<K extends 'hosts' | 'networks' | 'images' | 'pools' | 'machines'> = ConfigFile[K][string] & {
+  name: string;
+};
 
 export type HostConfig = Entry<'hosts'> & HostSettings;
+export type MachineConfig = Entry<'machines'>;
 export type NetworkConfig = Entry<'networks'>;
 export type ImageConfig = Entry<'images'>;
 export type Addressing = NonNullable<NetworkConfig['ipv4']>;
 
 export interface PoolConfig
-  extends Omit<Entry<'pools'>, 'image' | 'networks' | 'hosts' | keyof Snippets>,
+  extends Omit<Entry<'pools'>, 'image' | 'networks' | 'hosts' | 'machines' | keyof Snippets>,
     Snippets,
     Pick<Spec, 'inputs' | 'defaulted'> {
   image: ImageConfig;
   networks: NetworkConfig[];
+  /** With `metal`, these are its machines. */
   hosts: string[];
+  metal: boolean;
 }
 
 /** A checked config: names are resolved and paths absolute. Its site and snippets may hold secrets. */
 export interface Config
-  extends Pick<ConfigFile, 'name' | 'stateDir' | 'api' | 'cluster' | 'bootstrap' | 'dns' | 'autoscaler'> {
+  extends Pick<
+    ConfigFile,
+    'name' | 'stateDir' | 'api' | 'cluster' | 'bootstrap' | 'dns' | 'autoscaler' | 'netboot'
+  > {
   site: SiteConfig;
   hosts: ReadonlyMap<string, HostConfig>;
+  machines: ReadonlyMap<string, MachineConfig>;
   networks: ReadonlyMap<string, NetworkConfig>;
   images: ReadonlyMap<string, ImageConfig>;
   pools: ReadonlyMap<string, PoolConfig>;

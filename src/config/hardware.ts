@@ -16,9 +16,9 @@ export function retains(pool: Pick<Pool, 'dataDisks'>): boolean {
   return dataDisksOf(pool).some(({ retain }) => retain);
 }
 
-/** A successor that needs the old worker's disks or devices cannot start before that one has gone. */
+/** A successor that needs the old worker's disks, devices or machine cannot start before that one has gone. */
 export function rolloutOf(source: Source, name: string, pool: Pool): Pool['rollout'] {
-  if (!retains(pool) && pool.devices.length === 0) return pool.rollout;
+  if (!retains(pool) && pool.devices.length === 0 && !pool.machines) return pool.rollout;
   const written = (key: string): boolean => source.has(['pools', name, 'rollout', key]);
   return {
     ...pool.rollout,
@@ -29,6 +29,7 @@ export function rolloutOf(source: Source, name: string, pool: Pool): Pool['rollo
 
 /** Those that have every device that it needs. */
 export function hostsFor(pool: Pool, hosts: ConfigFile['hosts']): string[] {
+  if (pool.machines) return [];
   const fit = (host: string): boolean =>
     pool.devices.every((name) => Object.hasOwn(hosts[host]?.devices ?? {}, name));
   return pool.hosts ?? Object.keys(hosts).filter(fit);

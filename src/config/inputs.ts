@@ -8,7 +8,10 @@ import type { Snippet, Snippets } from './snippets.ts';
 
 /** Judged against the worker itself (its image's digest, its host, its links, its name, its version), not by fingerprint. */
 const JUDGED_APART =
-  /^(image|image\.source|image\.checksum|hosts|workerSnippets|(cluster\.)?version|.*\.(bridge|libvirtNetwork))$/;
+  /^(image|image\.source|image\.checksum|hosts|machines|workerSnippets|(cluster\.)?version|.*\.(bridge|libvirtNetwork))$/;
+
+/** For a pool of machines these are estimates. */
+const VM_SIZE = /^(cpus|memory|disk)$/;
 
 /** Maps whose keys the user chooses, and may put in another order without meaning anything by it. */
 const UNORDERED = /^((site\.)?kubelet|agent|dataDisks|shares)$/;
@@ -20,7 +23,7 @@ const WITH_DEFAULTS = /^(site\.registries|dataDisks|shares)$/;
 export function inputsOf(
   file: ConfigFile,
   written: unknown,
-  pool: { name: string; image: string; networks: string[] } & Snippets,
+  pool: { name: string; image: string; networks: string[]; machines?: string[] } & Snippets,
   site: SiteConfig,
 ): Pick<Spec, 'inputs' | 'defaulted'> {
   const sections: [prefix: Path, path: Path][] = [
@@ -44,7 +47,8 @@ export function inputsOf(
   for (const [prefix, section] of sections) {
     for (const path of settingsUnder(file, section)) {
       const key = [...prefix, ...path.slice(section.length)].join('.');
-      if (changeAt(path) !== 'rolls' || JUDGED_APART.test(key)) continue;
+      if (changeAt(path) !== 'rolls' || JUDGED_APART.test(key) || (pool.machines && VM_SIZE.test(key)))
+        continue;
       const value = contents[key] ?? valueAt(file, path);
       const stated = WITH_DEFAULTS.test(key) ? withoutUnset(value) : value;
       result.inputs[key] = fingerprint(UNORDERED.test(key) ? sorted(stated) : stated);

@@ -25,7 +25,9 @@ export function parseConfig(
   const pools = Object.entries(draft.pools ?? {});
   const contents = {
     site: readSite(source, draft.site ?? site.parse({})),
-    snippets: new Map(pools.map(([name, pool]) => [name, readSnippets(source, name, pool)])),
+    snippets: new Map(
+      pools.map(([name, pool]) => [name, readSnippets(source, name, pool, draft.machines ?? {})]),
+    ),
   };
   source.throwMistakes();
   const config = resolveConfig(source, draft as ConfigFile, contents);

@@ -5,6 +5,7 @@ import { isUrl, sharedLabel } from './config.ts';
 import { checkExternalGrpc } from './external-grpc.ts';
 import { checkHardware, hostsFor, rolloutOf } from './hardware.ts';
 import { isMapping, type Path } from './keys.ts';
+import { checkMetal, isMetal } from './metal.ts';
 import { addressCount, boundsOf, FAMILIES } from './ranges.ts';
 import type { ConfigFile } from './schema.ts';
 import { isWorkerName } from './snippets.ts';
@@ -19,6 +20,7 @@ export function checkRules(source: Source, draft: Draft): void {
   checkPools(source, draft);
   checkHosts(source, draft);
   checkHardware(source, draft);
+  checkMetal(source, draft);
   checkDnsKeys(source);
   checkDnsNames(source, draft);
   checkKnownNodes(source, draft);
@@ -40,9 +42,9 @@ function checkNetworks(source: Source, draft: Draft): void {
   const seen: { family: Family; first: bigint; last: bigint; network: string }[] = [];
   for (const [name, network] of Object.entries(draft.networks ?? {})) {
     const at = ['networks', name];
-    if (source.has([...at, 'bridge']) === source.has([...at, 'libvirtNetwork'])) {
+    const links = ['bridge', 'libvirtNetwork'].filter((key) => source.has([...at, key])).length;
+    if (links > 1 || (links === 0 && !isOnlyForMachines(source, draft, name)))
       source.mistake(at, 'needs either bridge or libvirtNetwork');
-    }
     if (!FAMILIES.some((family) => source.has([...at, family])))
       source.mistake(at, 'needs ipv4, ipv6 or both');
     for (const host of isMapping(network.bridge) ? Object.keys(network.bridge) : []) {
@@ -70,6 +72,11 @@ function checkNetworks(source: Source, draft: Draft): void {
   }
 }
 
+function isOnlyForMachines(source: Source, { pools = {} }: Draft, network: string): boolean {
+  const users = Object.entries(pools).filter(([, { networks }]) => networks?.includes(network) ?? true);
+  return users.length > 0 && users.every(([name]) => isMetal(source, name));
+}
+
 function checkImages(source: Source, draft: Draft): void {
   for (const [name, { source: from }] of Object.entries(draft.images ?? {})) {
     const at = ['images', name];
@@ -95,7 +102,7 @@ function checkPools(source: Source, draft: Draft): void {
     };
     chosen('image', 'images', pool.image === undefined ? undefined : [pool.image]);
     const all = chosen('hosts', 'hosts', pool.hosts);
-    const hosts = pool.devices.length > 0 ? hostsFor(pool, draft.hosts ?? {}) : all;
+    const hosts = pool.devices.length > 0 || pool.machines ? hostsFor(pool, draft.hosts ?? {}) : all;
     for (const network of chosen('networks', 'networks', pool.networks)) {
       demand.set(network, (demand.get(network) ?? 0) + pool.replicas + pool.standby);
       const bridge = draft.networks?.[network]?.bridge;
@@ -125,7 +132,10 @@ function checkPools(source: Source, draft: Draft): void {
 }
 
 function checkHosts(source: Source, draft: Draft): void {
-  if (namesIn(source, draft, 'hosts').length === 0) source.mistake(['hosts'], 'must not be empty');
+  const pools = Object.keys(draft.pools ?? {});
+  const onlyMachines = source.has(['machines']) && pools.every((name) => isMetal(source, name));
+  if (namesIn(source, draft, 'hosts').length === 0 && !onlyMachines)
+    source.mistake(['hosts'], 'must not be empty');
   const owners = new Map<string, string>();
   for (const [name, { uri }] of Object.entries(draft.hosts ?? {})) {
     if (owners.has(uri)) source.mistake(['hosts', name], `has the same uri as ${owners.get(uri)}`);
@@ -151,13 +161,13 @@ function checkDnsKeys(source: Source): void {
   if (keys([...at, 'reverse']) > 1) source.mistake([...at, 'reverse'], 'takes keyFile or key, not both');
 }
 
-function checkDnsNames(source: Source, { pools = {}, dns }: Draft): void {
+function checkDnsNames(source: Source, { pools = {}, machines = {}, dns }: Draft): void {
   for (const [name, { dnsNames }] of Object.entries(pools)) {
     const at = ['pools', name, 'dnsNames'];
     if (dnsNames.length > 0 && !source.has(['dns'])) source.mistake(at, 'needs dns');
     for (const each of dnsNames) {
       const short = dns ? sharedLabel(each, dns.zone) : each;
-      if (Object.keys(pools).some((pool) => isWorkerName(pool, short)))
+      if (Object.hasOwn(machines, short) || Object.keys(pools).some((pool) => isWorkerName(pool, short)))
         source.mistake(at, `${each} is a worker's name`);
       if (dns && (each === dns.zone || short.length + dns.zone.length > 252))
         source.mistake(at, `${each} cannot be a name under ${dns.zone}`);

@@ -6,6 +6,8 @@ import { bootstrap, cluster } from './sections/cluster.ts';
 import { dns } from './sections/dns.ts';
 import { key } from './sections/key.ts';
 import { host, image, network } from './sections/machines.ts';
+import { machine } from './sections/metal.ts';
+import { netboot } from './sections/netboot.ts';
 import { pool } from './sections/pool.ts';
 import { site } from './sections/site.ts';
 import * as v from './values.ts';
@@ -27,6 +29,12 @@ export const fileSchema = z.strictObject({
     'restart',
     'Hypervisors. Default: one, named local.',
   ),
+  machines: key(
+    z.record(v.shortName, machine).prefault({}),
+    'restart',
+    "Physical machines. A worker on one has the machine's name.",
+  ),
+  netboot: key(netboot.optional(), 'restart', 'How machines are booted and installed.'),
   networks: key(z.record(v.entryName, network), 'inPlace', 'Networks that workers attach to.'),
   images: key(z.record(v.entryName, image), 'inPlace', 'Base images.'),
   site: site.prefault({}),

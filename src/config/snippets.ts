@@ -24,7 +24,12 @@ export interface Snippets {
 }
 
 /** Reads a pool's snippets. Whether they make sense is for the first-boot format to say. */
-export function readSnippets(source: Source, name: string, pool: ConfigFile['pools'][string]): Snippets {
+export function readSnippets(
+  source: Source,
+  name: string,
+  pool: ConfigFile['pools'][string],
+  machines: ConfigFile['machines'],
+): Snippets {
   const read = (at: Path, files: readonly string[]): Snippet[] =>
     files.flatMap((file, index) => source.attempt([...at, index], () => readSnippet(source, file)) ?? []);
   const byWorker = Object.entries(pool.workerSnippets).map(([worker, files]): [string, Snippet[]] => {
@@ -33,6 +38,10 @@ export function readSnippets(source: Source, name: string, pool: ConfigFile['poo
       source.mistake(at, `this pool's workers are named ${name}-1, ${name}-2 and so on`);
     return [worker, read(at, files)];
   });
+  for (const [machine, { snippets }] of Object.entries(machines)) {
+    if (pool.machines?.includes(machine))
+      byWorker.push([machine, read(['machines', machine, 'snippets'], snippets)]);
+  }
   return { snippets: read(['pools', name, 'snippets'], pool.snippets), workerSnippets: new Map(byWorker) };
 }
 

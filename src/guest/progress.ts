@@ -1,5 +1,8 @@
 /** The steps of first boot in their order, and how drover speaks of each. */
 export const STEPS = {
+  netboot: 'waiting for it to boot the installer from the network',
+  'write-disk': 'writing the image to its disk',
+  'disk-boot': 'booting from its disk',
   'cloud-init': 'configuring the guest',
   site: 'applying the site settings',
   disks: 'mounting data disks and shares',

@@ -1,5 +1,6 @@
 import type { Family } from '../common/ip.ts';
 import type { Mark } from './mark.ts';
+import type { MachineView } from './metal.ts';
 import type { Observer } from './observed.ts';
 import type { Nic } from './worker.ts';
 
@@ -79,6 +80,8 @@ export interface HostView {
   storage: StorageView | null;
   /** Every libvirt network, by name. */
   reservations: ReadonlyMap<string, NetworkView>;
+  /** Only for a physical machine, which has room for one worker whatever its size. */
+  machine?: MachineView;
 }
 
 export interface ImageSource {
@@ -103,7 +106,7 @@ export const IGNITION_FILE = 'config.ign';
 export const WAKE_CHANNEL = { name: 'org.drover.wake', waiting: 'waiting', wake: 'wake', awake: 'awake' };
 
 /**
- * One libvirt host, for one installation. Every call is idempotent, has a deadline, and rejects with a Fault.
+ * One libvirt host or physical machine, for one installation. Every call is idempotent, has a deadline, and rejects with a Fault.
  * A call that names a worker acts only on what is that worker's, and for removals "already gone" is success.
  */
 export interface Hypervisor extends Observer<HostView> {
@@ -119,7 +122,7 @@ export interface Hypervisor extends Observer<HostView> {
   /** Writes the mark, and puts CPUs and memory back to its spec. The domain may have lost its mark. */
   conform(mark: Mark): Promise<void>;
   /** Makes root disk, seed and console log afresh, and any missing data disk. Only for a worker never started. */
-  createVolumes(mark: Mark, seed: Seed): Promise<void>;
+  createVolumes(mark: Mark, seed: Seed, tokenSecret: string): Promise<void>;
   /** Makes again a seed or console log that has gone. Never touches the root disk. */
   restoreVolumes(mark: Mark, seed: Seed): Promise<void>;
   /** DHCP reservations, for those NICs that are on a libvirt network which serves DHCP. */

@@ -37,7 +37,8 @@ const HANDLERS: { [K in Kind]: (effect: EffectOf<K>, means: Means) => Promise<An
   deleteImage: (effect, { host }) => host(effect.host).deleteImage(effect.digest),
   define: (effect, { host }) => host(effect.host).define(effect.mark),
   conform: (effect, { host }) => host(effect.host).conform(effect.mark),
-  createVolumes: (effect, { host }) => host(effect.host).createVolumes(effect.mark, renderSeed(effect.guest)),
+  createVolumes: ({ host: name, mark, guest }, { host }) =>
+    host(name).createVolumes(mark, renderSeed(guest), guest.token.slice(mark.tokenId.length + 1)),
   restoreVolumes: ({ host: name, mark }, { host }) =>
     host(name).restoreVolumes(
       mark,

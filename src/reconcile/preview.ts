@@ -96,8 +96,12 @@ function checkApplicable(
   changes: PlanResource['changes'],
 ): void {
   const causes = changes.flatMap(({ key, change }) => (change === 'refused' ? `${key} cannot change` : []));
-  if ([...old.hosts.keys()].sort().join() !== [...config.hosts.keys()].sort().join()) {
-    causes.push('adding or removing a host needs a restart of drover');
+  for (const [kind, section] of [
+    ['host', 'hosts'],
+    ['machine', 'machines'],
+  ] as const) {
+    if ([...old[section].keys()].sort().join() !== [...config[section].keys()].sort().join())
+      causes.push(`adding or removing a ${kind} needs a restart of drover`);
   }
   const inUse = new Set(
     [...records.workers.values()].flatMap((worker) => (isStandby(worker) ? [] : worker.slot.pool)),

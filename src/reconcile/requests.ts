@@ -112,6 +112,9 @@ function checkCanFit({ config, hosts }: World, name: string, replicas: number): 
     if (replicas > count)
       throw refuse('AddressesExhausted', `network ${network.name} has addresses for ${count}`);
   }
+  if (pool.metal && replicas > pool.hosts.length)
+    throw refuse('NoFreeMachine', `it has ${counted(pool.hosts.length, 'machine')}`);
+  if (pool.metal) return;
   const room = pool.hosts.map((host) => {
     const observed = hosts.get(host);
     const total = observed?.known ? observed.value.memory : Number.POSITIVE_INFINITY;

@@ -18,7 +18,7 @@ export const MISHAPS = ['crashBefore', 'crashAfter', 'refusal', 'lostReply', 'ou
 export type Mishap = (typeof MISHAPS)[number] | 'lostState';
 export type ServiceName = 'host' | 'cluster' | 'dns' | 'disk' | 'network';
 
-const READS = new Set(['check', 'survey', 'readConsole', 'answers']);
+const READS = new Set(['check', 'survey', 'readConsole', 'answers', 'isOn', 'serving']);
 const LATENCY = 20;
 const RESTART = 2 * SECOND;
 /** Longer than minReady, shutdownTimeout and the wait between surveys. */
@@ -72,7 +72,7 @@ export class Simulation {
 
   edit(changes: Partial<Settings>) {
     this.settings = { ...this.settings, ...changes };
-    this.daemon?.engine.reconfigure(configOf(this.settings), new Map());
+    this.daemon?.engine.reconfigure(this.config(), new Map());
     this.wake();
   }
 
@@ -109,6 +109,26 @@ export class Simulation {
     this.trace.push(`${new Date(this.now).toISOString().slice(11, 23)} ${text}`);
   }
 
+  protected config() {
+    return configOf(this.settings);
+  }
+
+  /** Made afresh for each start of the daemon. */
+  protected hosts() {
+    return new Map([['local', this.unreliable('host', this.site.host.connect(INSTALLATION))]]);
+  }
+
+  protected random(bytes: number) {
+    return createHash('sha256')
+      .update(`${this.seed}/${this.draws++}`)
+      .digest()
+      .subarray(0, bytes);
+  }
+
+  protected tick() {
+    this.site.tick();
+  }
+
   private wake() {
     if (this.daemon) this.daemon.wakeAt = 0;
   }
@@ -120,7 +140,7 @@ export class Simulation {
       await this.calls.shift().run();
       await flush();
     }
-    site.tick();
+    this.tick();
     this.safety.watch();
     this.always();
     const ends = [this.downUntil.host, this.downUntil.cluster, ...Object.values(this.staleUntil)];
@@ -137,11 +157,11 @@ export class Simulation {
 
   private start() {
     const { site } = this;
-    const host = this.unreliable('host', site.host.connect(INSTALLATION));
+    const hosts = this.hosts();
     const cluster = this.unreliable('cluster', site.cluster.connect(INSTALLATION));
     const answers = async (address: string) => address === PRINTER;
     const engine = new Engine({
-      config: configOf(this.settings),
+      config: this.config(),
       store: {
         records: this.records,
         report: quiet,
@@ -155,7 +175,7 @@ export class Simulation {
         },
       },
       ports: {
-        hosts: new Map([['local', host]]),
+        hosts,
         cluster,
         dns: this.unreliable('dns', site.zone.provider(INSTALLATION)),
         local: { ...this.unreliable('network', { answers }), keepConsole: quiet },
@@ -164,18 +184,14 @@ export class Simulation {
       log: { debug: quiet, info: quiet, warn: quiet, error: quiet },
       clock: () => this.now,
       wake: () => this.wake(),
-      random: (bytes) =>
-        createHash('sha256')
-          .update(`${this.seed}/${this.draws++}`)
-          .digest()
-          .subarray(0, bytes),
+      random: (bytes) => this.random(bytes),
     });
-    this.daemon = { engine, ports: [host, cluster], wakeAt: 0 };
-    for (const port of [host, cluster]) port.start(() => this.wake());
+    this.daemon = { engine, ports: [...hosts.values(), cluster], wakeAt: 0 };
+    for (const port of [...hosts.values(), cluster]) port.start(() => this.wake());
   }
 
   /** The engine takes whatever a commit throws for a full disk, so a broken rule is kept for later. */
-  private checked(check: () => void) {
+  protected checked(check: () => void) {
     try {
       check();
     } catch (error) {
@@ -196,7 +212,7 @@ export class Simulation {
     return mishap;
   }
 
-  private commit(apply: () => void) {
+  protected commit(apply: () => void) {
     const mishap = this.now < this.downUntil.disk ? 'refusal' : this.reach('commit');
     if (mishap === 'crashBefore' || mishap === 'refusal') throw new Fault('StateFull', 'the disk is full');
     apply();
@@ -205,7 +221,7 @@ export class Simulation {
   }
 
   /** The port, with each call queued and open to mishaps, and a view that can fail or lag. */
-  private unreliable(service: ServiceName, port) {
+  protected unreliable(service: ServiceName, port) {
     const { start, stop, view, ...calls } = port;
     let seen;
     const queued = Object.keys(calls).map((name) => [

@@ -30,12 +30,12 @@ const rollout = z.strictObject({
   maxSurge: key(
     v.number(z.int().min(0)).prefault(1),
     'inPlace',
-    'Workers beyond the size during a roll. With retained disks or devices, 0 by default.',
+    'Workers beyond the size during a roll. With retained disks, devices or machines, 0 by default.',
   ),
   maxUnavailable: key(
     v.number(z.int().min(0)).prefault(0),
     'inPlace',
-    'Workers short of the size during a roll. With retained disks or devices, 1 by default.',
+    'Workers short of the size during a roll. With retained disks, devices or machines, 1 by default.',
   ),
   minReady: key(v.duration(0).prefault('30s'), 'inPlace', 'How long a new worker must stay Ready to count.'),
   beforeDelete: key(
@@ -83,6 +83,11 @@ export const pool = z.strictObject({
     z.array(v.text).min(1).optional(),
     'rolls',
     'Where workers may run. Default: all that have its devices.',
+  ),
+  machines: key(
+    z.array(v.text).min(1).optional(),
+    'rolls',
+    'Makes it a pool of physical machines. cpus, memory and disk then only tell the autoscaler what to expect.',
   ),
   version: key(v.kubernetesVersion.optional(), 'rolls', 'Default: cluster.version.'),
   cpus: key(v.number(z.int().min(1).max(255)).prefault(2), 'rolls', 'Virtual CPUs for each worker.'),

@@ -7,12 +7,12 @@ import { isStandby, type Slot, type Spec } from '../../model/worker.ts';
 import type { Subject } from '../effects.ts';
 import type { Pass } from '../pass.ts';
 import { type Budget, needsOf } from './capacity.ts';
-import { fqdnOf } from './create.ts';
 import { hardwareOf, hostsWithFreeDevices } from './hardware.ts';
 import { digestSubject, importSubject, knownDigest, storageSubject } from './images.ts';
 import type { Inventory } from './inventory.ts';
 import { drop, type Member, sayUnseen, update } from './member.ts';
 import { taintKey } from './node.ts';
+import { fqdnOf } from './record.ts';
 import { compareVersions, standbyInputs } from './staleness.ts';
 
 /** A Pending worker: gives it room on its host and fixes its spec, or says what it waits for. */
@@ -27,11 +27,12 @@ export function planAdmission(
   const unfit = inventory.conflict(worker) ?? unfitSlot(pass, inventory, member, pool);
   if (unfit) return drop(pass, member, `it was never started: ${unfit}`);
   if (member.paused) return pass.say(subject, 'Paused', 'its pool is paused');
-  if (!host || host.shuttingDown || !budget || !pass.cluster)
+  if (!host || host.shuttingDown || !(budget || host.machine) || !pass.cluster)
     return sayUnseen(pass, subject, worker.slot.host);
+  if (host.machine?.on) return drop(pass, member, 'it was never started: somebody has turned its machine on');
 
   const needs = needsOf(pass.config, pool, worker);
-  const shortage = budget.shortage(needs);
+  const shortage = budget?.shortage(needs);
   const movable = shortage?.reason === 'DeviceInUse' && inventory.estates.of(worker.slot.name).length === 0;
   const other = movable && hostsWithFreeDevices(pass, pool).find((name) => pass.host(name));
   if (other) return drop(pass, member, `it was never started: its devices are free on ${other}`);
@@ -45,13 +46,13 @@ export function planAdmission(
   const imageDigest = readyImage(pass, member, pool);
   if (imageDigest === undefined) return;
   const most = pass.config.hosts.get(worker.slot.host)?.maxParallelBoots ?? 0;
-  if (budget.booting >= most) {
+  if (budget && budget.booting >= most) {
     return pass.say(subject, 'BootQueue', `waiting its turn: ${worker.slot.host} boots ${most} at a time`);
   }
   if (probed(inventory, worker.slot, pool).some(({ answers }) => answers === undefined)) {
     return pass.say(subject, 'Probing', 'checking that its addresses are free');
   }
-  budget.take(needs);
+  budget?.take(needs);
   update(pass, member, {
     spec: {
       ...specOf(pass, pool, { imageDigest, version, ...inputsFor(pool, worker.slot.name) }),

@@ -5,6 +5,7 @@ import type { Worker } from '../../model/worker.ts';
 import type { Subject } from '../effects.ts';
 import type { Pass } from '../pass.ts';
 import { drop, lacksRootDisk, type Member, noteOn, update } from './member.ts';
+import { marksOnMachines } from './metal.ts';
 
 export function poolSubject(name: string): Subject {
   return { key: `pool/${name}`, kind: 'pool', name };
@@ -66,7 +67,9 @@ export function planAdoption(pass: Pass, members: readonly Member[]): Set<string
   const behind = new Set<string>();
   /** By name. A record with nothing on its host is of a worker that went after the backup was made. */
   const present = new Map(members.filter(mayExist).map(({ worker }) => [worker.slot.name, worker]));
-  for (const mark of marksInView(pass)) {
+  const running = marksOnMachines(pass);
+  const superseded = ({ slot }: Mark): boolean => running.some((mark) => mark.slot.host === slot.host);
+  for (const mark of [...marksInView(pass).filter((each) => !superseded(each)), ...running]) {
     const { name, pool, host } = mark.slot;
     const [member, namesake] = [byId.get(mark.id), byName.get(name)];
     if (member && mark.revision <= member.worker.revision) {
@@ -76,7 +79,7 @@ export function planAdoption(pass: Pass, members: readonly Member[]): Set<string
     behind.add(pool);
     if (member || !(namesake || present.has(name))) present.set(name, adopt(pass, mark, member));
     // A name is given again only once all that its last holder had is gone.
-    else if (namesake?.host && !namesake.domain)
+    else if (namesake?.host && (!namesake.domain || running.includes(mark)))
       drop(pass, namesake, 'it had gone, and another has its name');
     else {
       const message = `${name} on ${host} is not adopted while another worker has its name`;
@@ -124,7 +127,7 @@ function adopt(pass: Pass, mark: Mark, member: Member | undefined): Worker {
 
 function followHost(pass: Pass, member: Member, host: string): void {
   const { slot } = member.worker;
-  if (member.changed || pass.config.hosts.has(slot.host)) return;
+  if (member.changed || pass.world.hosts.has(slot.host)) return;
   const note = noteOn(member.subject, 'Adopted', `its host is now named ${host}`);
   update(pass, member, { slot: { ...slot, host } }, note);
 }

@@ -1,13 +1,15 @@
 import type { Trouble } from '../../common/fault.ts';
 import { linkOf, type PoolConfig } from '../../config/config.ts';
 import { addressCount, FAMILIES } from '../../config/ranges.ts';
-import { type Nic, nodeAddresses, type Slot, type Worker } from '../../model/worker.ts';
+import { type Nic, nodeAddresses, type Worker } from '../../model/worker.ts';
 import type { Pass } from '../pass.ts';
 import { poolSubject } from './adopt.ts';
 import { hostsWithFreeDevices } from './hardware.ts';
 import type { Inventory } from './inventory.ts';
 import { noteOn } from './member.ts';
-import { newMac, newTokenId, newTokenSecret, newUuid } from './random.ts';
+import { takeMachines } from './metal.ts';
+import { newMac } from './random.ts';
+import { fqdnOf, newWorker, recordWorker } from './record.ts';
 
 /** Records up to `count` new workers, with every choice made and nothing outside touched. Returns what stopped it. */
 export function createWorkers(
@@ -17,6 +19,7 @@ export function createWorkers(
   count: number,
   role: Worker['role'] = 'active',
 ): Trouble | undefined {
+  if (pool.metal) return takeMachines(pass, inventory, pool, count);
   // A host that has not been seen may hold workers that the records have lost.
   const connecting = pool.hosts.some((host) => {
     const observed = pass.world.hosts.get(host);
@@ -71,37 +74,9 @@ export function createWorkers(
         noteOn(poolSubject(pool.name), 'NameSkipped', `skipped the name ${other}: it is held by ${holder}`),
       );
     }
-    record(pass, { name, pool: pool.name, host, fqdn: fqdnOf(pass, name), nics }, role);
+    const slot = { name, pool: pool.name, host, fqdn: fqdnOf(pass, name), nics };
+    const message = `to ${role === 'standby' ? 'stand by' : 'run'} on ${host} at ${nodeAddresses(slot).join(' and ')}`;
+    recordWorker(pass, newWorker(pass, slot, role), message);
   }
   return undefined;
-}
-
-export function fqdnOf({ config }: Pass, name: string): string | null {
-  return config.dns ? `${name}.${config.dns.zone}` : null;
-}
-
-function record(pass: Pass, slot: Slot, role: Worker['role']): void {
-  const { random, now } = pass.world;
-  const worker: Worker = {
-    id: newUuid(random),
-    revision: now,
-    createdAt: now,
-    tokenId: newTokenId(random),
-    tokenSecret: newTokenSecret(random),
-    slot,
-    spec: null,
-    role,
-    protected: false,
-    replace: false,
-    provisionedAt: null,
-    poweredOnAt: null,
-    joinedAt: null,
-    failure: null,
-    removal: null,
-  };
-  const message = `to ${role === 'standby' ? 'stand by' : 'run'} on ${slot.host} at ${nodeAddresses(slot).join(' and ')}`;
-  pass.write(
-    { kind: 'putWorker', worker },
-    noteOn({ key: worker.id, kind: 'worker', name: slot.name }, 'Created', message),
-  );
 }

@@ -32,7 +32,7 @@ export function planImages(pass: Pass): void {
     if (image.checksum === undefined)
       pass.once(digestSubject(image), { kind: 'digestImage', path: image.source });
   }
-  for (const host of pass.config.hosts.keys()) {
+  for (const host of pass.world.hosts.keys()) {
     const view = pass.host(host);
     if (!view || view.shuttingDown) continue;
     if (view.storage === null) pass.act(storageSubject(host), { kind: 'ensureStorage', host });

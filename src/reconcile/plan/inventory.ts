@@ -50,6 +50,8 @@ export class Inventory {
           if (whole) this.reservations.add([host, network, mac, address].join());
         }
       }
+      for (const { mac, addresses } of view?.machine?.installed?.mark.slot.nics ?? [])
+        this.hold(addresses, `the system on the machine ${host}`, mac);
       for (const { name, uuid, mark } of view?.domains ?? []) {
         this.domains.set(name, [...(this.domains.get(name) ?? []), uuid]);
         if (mark) this.hold(allAddresses(mark.slot), `the domain ${name}`, providerIdOf(uuid));
@@ -59,6 +61,11 @@ export class Inventory {
 
   private hold(addresses: readonly string[], what: string, id: string | null = null): void {
     for (const address of addresses) this.holders.set(address, { what, id });
+  }
+
+  /** Whether a worker on record has this name. */
+  isTaken(name: string): boolean {
+    return this.names.has(name);
   }
 
   /** Whether the NIC has every DHCP reservation that it needs. */

@@ -62,13 +62,16 @@ export function planJoining(pass: Pass, member: Member): void {
 
   const missed = isStandby(worker) ? 'it was not parked' : 'its Node did not register';
   const cause = stepFailed ? reached : `${missed} within ${formatDuration(policy.joinTimeout)} (${reached})`;
-  const reason = stepFailed ? 'StepFailed' : 'JoinTimeout';
   const message = `${cause}; see \`drover console ${worker.slot.name}\``;
+  failWorker(pass, member, stepFailed ? 'StepFailed' : 'JoinTimeout', message);
+}
+
+export function failWorker(pass: Pass, member: Member, reason: string, message: string): void {
   update(
     pass,
     member,
     { failure: { at: pass.now, reason, message }, tokenSecret: null },
-    noteOn(subject, reason, message, 'Warning'),
+    noteOn(member.subject, reason, message, 'Warning'),
   );
   countFailure(pass, member);
 }

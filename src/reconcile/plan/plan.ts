@@ -11,6 +11,7 @@ import { planClaim, planInstallation } from './installation.ts';
 import { Inventory } from './inventory.ts';
 import { noteMilestones } from './join.ts';
 import { type Member, membersOf } from './member.ts';
+import { planStrayNodes } from './metal.ts';
 import { repairPause } from './repair.ts';
 import { planReserve } from './reserve.ts';
 import { strandedVolumes } from './retention.ts';
@@ -53,6 +54,8 @@ export function plan(world: World): Plan {
   const unsettled = planAdoption(pass, members);
   const everyHostSeen = [...world.hosts.values()].every(({ known }) => known);
   planLooseTokens(pass, everyHostSeen && unsettled.size === 0);
+
+  if (unsettled.size === 0) planStrayNodes(pass);
 
   const inventory = new Inventory(pass);
   inventory.planProbes();

@@ -69,8 +69,8 @@ export function planSize(
   const noRoom =
     waiting &&
     around.budgets.get(waiting.worker.slot.host)?.shortage(needsOf(pass.config, pool, waiting.worker));
-  const noAddress = stalls.size?.reason === 'AddressesExhausted' ? stalls.size : undefined;
-  stalls.roll = planRoll(pass, pool, record, members, noRoom ?? noAddress);
+  const noPlace = ['AddressesExhausted', 'NoFreeMachine'].includes(stalls.size?.reason ?? '');
+  stalls.roll = planRoll(pass, pool, record, members, noRoom ?? (noPlace ? stalls.size : undefined));
   return stalls;
 }
 

@@ -23,8 +23,10 @@ export function stalenessOf(pass: Pass, worker: Worker, pool: PoolConfig | undef
   const edited = spec ? [...editedInputs(spec, pool, slot.name)] : [];
   const links = pool.networks.map((network) => [network.name, linkOf(network, slot.host)]);
   const plugged = slot.nics.map(({ network, link }) => [network, link]);
-  if (!pool.hosts.includes(slot.host)) edited.push('hosts');
-  else if (!isDeepStrictEqual(links, plugged) && !edited.includes('networks')) edited.push('networks');
+  if (!pool.hosts.includes(slot.host)) edited.push(pool.metal ? 'machines' : 'hosts');
+  else if (pool.metal) {
+    if (pass.config.machines.get(slot.host)?.mac !== slot.nics[0]?.mac) edited.push('mac');
+  } else if (!isDeepStrictEqual(links, plugged) && !edited.includes('networks')) edited.push('networks');
   if (!spec) return { edited, behindCluster: false, judged: true };
 
   const { devices } = hardwareOf(pass.config, pool, slot.host);

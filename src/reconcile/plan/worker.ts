@@ -7,6 +7,7 @@ import type { Inventory } from './inventory.ts';
 import { planFailed, planJoining } from './join.ts';
 import { keepDns, keepDomain, keepReservations, keepRunning } from './machine.ts';
 import { drop, lacksRootDisk, type Member, remove, sayUnseen } from './member.ts';
+import { planOnMachine } from './metal.ts';
 import { planNode } from './node.ts';
 import { planProvisioning } from './provision.ts';
 import { planReboot, planRepair } from './repair.ts';
@@ -39,6 +40,9 @@ export function planWorker(pass: Pass, around: Surroundings, member: Member): vo
     return sayUnseen(pass, subject, worker.slot.host);
   }
   if (worker.removal?.stage === 'deleting') return planTeardown(pass, member, worker, worker.removal);
+  // Found running on a machine whose own record does not have it yet.
+  if (host.machine && worker.joinedAt !== null && !member.domain)
+    return void keepDomain(pass, member, worker);
   const idle = member.paused || worker.removal || worker.failure;
   if (idle && member.domain) keepDomain(pass, member, worker);
   if (member.paused) {
@@ -91,6 +95,7 @@ function planLiving(pass: Pass, around: Surroundings, member: Member, worker: Ad
   }
   if (worker.reboot?.stage === 'stopping') return planReboot(pass, member, worker.reboot.at);
   if (worker.joinedAt === null && worker.spec.standby) planWaking(pass, member, worker);
+  if (host?.machine) planOnMachine(pass, member, worker, host.machine);
   if (member.changed) return;
   if (worker.joinedAt === null) planJoining(pass, member);
   else planRepair(pass, member, around.repairPause);

@@ -1,0 +1,87 @@
+import { backoff } from '../common/backoff.ts';
+import { troubleOf } from '../common/fault.ts';
+import { Serial } from '../common/serial.ts';
+import { MINUTE, SECOND } from '../common/units.ts';
+import type { Power } from '../model/metal.ts';
+import type { Observed } from '../model/observed.ts';
+
+/** Runs a task after a delay, and returns what cancels it. */
+export type Later = (delay: number, task: () => void) => () => void;
+
+const AT_REST = 30 * SECOND;
+const WHILE_CHANGING = SECOND;
+/** How many quick looks follow a request to shut down. */
+const QUICK_LOOKS = 120;
+
+/** Keeps track of whether a machine is on, and lets its controller have one call at a time. */
+export class PowerWatch {
+  on: Observed<boolean> = { known: false, trouble: { reason: 'Connecting', message: 'connecting' } };
+  private readonly power: Power;
+  private readonly later: Later;
+  private readonly serial = new Serial();
+  private changed: (() => void) | undefined;
+  private cancel: (() => void) | undefined;
+  private failures = 0;
+  private quickLooks = 0;
+
+  constructor(power: Power, later: Later) {
+    this.power = power;
+    this.later = later;
+  }
+
+  start(changed: () => void): void {
+    this.changed = changed;
+    this.poll();
+  }
+
+  stop(): void {
+    this.changed = undefined;
+    this.cancel?.();
+  }
+
+  /** `act` is told whether the machine is on now. What is seen afterwards is in `on` by the time this ends. */
+  use(act: (on: boolean) => Promise<void>): Promise<void> {
+    return this.serial.run(async () => {
+      const on = await this.look();
+      try {
+        await act(on);
+      } finally {
+        await this.look().catch(() => {});
+      }
+    });
+  }
+
+  expectOff(): void {
+    this.quickLooks = QUICK_LOOKS;
+  }
+
+  private poll(): void {
+    // A failure is in `on`.
+    this.serial.run(() => this.look()).catch(() => {});
+  }
+
+  private async look(): Promise<boolean> {
+    const before = JSON.stringify(this.on);
+    try {
+      const value = await this.power.isOn();
+      this.on = { known: true, value };
+      this.failures = 0;
+      this.quickLooks = value ? Math.max(0, this.quickLooks - 1) : 0;
+      return value;
+    } catch (error) {
+      this.on = { known: false, trouble: troubleOf(error) };
+      this.failures++;
+      throw error;
+    } finally {
+      this.cancel?.();
+      if (this.changed) this.cancel = this.later(this.delay(), () => this.poll());
+      if (before !== JSON.stringify(this.on)) this.changed?.();
+    }
+  }
+
+  /** A controller locks an account that fails to log in too often. */
+  private delay(): number {
+    if (this.failures > 0) return backoff(this.failures, 2 * SECOND, 5 * MINUTE);
+    return this.quickLooks > 0 ? WHILE_CHANGING : AT_REST;
+  }
+}
