@@ -3,6 +3,7 @@ import { loadConfig } from '../src/config/load.ts';
 
 export function check(configPath: string): { summary: string; warnings: string[] } {
   const { config } = loadConfig(configPath);
-  const contents = `${counted(config.pools.size, 'pool')} on ${counted(config.hosts.size, 'host')}`;
+  const machines = config.machines.size > 0 ? ` and ${counted(config.machines.size, 'machine')}` : '';
+  const contents = `${counted(config.pools.size, 'pool')} on ${counted(config.hosts.size, 'host')}${machines}`;
   return { summary: `${configPath} is valid: ${contents}`, warnings: config.warnings };
 }

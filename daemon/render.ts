@@ -14,8 +14,10 @@ export function render(configPath: string, request: RenderRequest): string[] {
   const { config, credentials } = loadConfig(configPath);
   const pool = config.pools.get(request.pool);
   if (!pool) throw notFound('pool', request.pool, [...config.pools.keys()]);
-  const name = request.worker ?? `${pool.name}-1`;
-  if (!isWorkerName(pool.name, name))
+  const name = request.worker ?? (pool.metal ? `${pool.hosts[0]}` : `${pool.name}-1`);
+  if (pool.metal && !pool.hosts.includes(name))
+    throw new Fault('BadWorker', `--worker: the workers of ${pool.name} are ${pool.hosts.join(', ')}`);
+  if (!pool.metal && !isWorkerName(pool.name, name))
     throw new Fault(
       'BadWorker',
       `--worker: the workers of ${pool.name} are ${pool.name}-1, ${pool.name}-2 and so on`,

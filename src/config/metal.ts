@@ -1,4 +1,5 @@
 import { nearest } from '../common/nearest.ts';
+import { counted } from '../common/text.ts';
 import { isMapping } from './keys.ts';
 import type { ConfigFile } from './schema.ts';
 import { isWorkerName } from './snippets.ts';
@@ -32,7 +33,7 @@ export function checkMetal(source: Source, draft: Draft): void {
     for (const key of FOR_VMS.filter((each) => source.has([...at, each])))
       source.mistake([...at, key], 'is not for a pool of machines');
     if (networks && networks.length > 1) source.mistake([...at, 'networks'], 'a pool of machines takes one');
-    const most = `is more than its ${machines.length} machines`;
+    const most = `is more than its ${counted(machines.length, 'machine')}`;
     if (replicas > machines.length) source.mistake([...at, 'replicas'], most);
     if (autoscale && autoscale.max > machines.length) source.mistake([...at, 'autoscale', 'max'], most);
   }

@@ -28,7 +28,7 @@ const CHANGES = {
   installing: { from: [0], to: 1, written: 1, start: (rack) => rack.resize(1) },
   'going to sleep': { from: [2], to: 1, written: 2, start: (rack) => rack.resize(1) },
   waking: { from: [1, 0], to: 1, written: 1, start: (rack) => rack.resize(1) },
-  'a roll': { from: [2], to: 2, written: 4, start: (rack) => rack.edit({ image: 'new' }) },
+  'a roll': { from: [1], to: 1, written: 2, start: (rack) => rack.edit({ image: 'new' }) },
 };
 
 async function play({ from, to, written, start }, title, mishap?) {
@@ -140,12 +140,15 @@ await t.test(
 await t.test(
   'an old disk that boots in place of the installer is not taken for the new worker',
   async (t) => {
-    const rack = await after(1);
+    const rack = await after(3);
     rack.boxes[0].flaw = 'skipsNetboot';
     rack.request((world) => deleteWorker(world, 'ash', { shrink: false, force: false }));
     await rack.until(() => (/booted its old disk/.test(said(rack)) ? undefined : 'not noticed'));
-    await rack.converge(1);
-    t.same([installs(rack), rack.site.cluster.nodes.has('ash')], [[1, 1, 0], false]);
+    await rack.run(10 * SECOND);
+    t.same([installs(rack), rack.boxes[0].on], [[1, 1, 1], false]);
+    rack.boxes[0].flaw = undefined;
+    await rack.converge(3);
+    t.same(installs(rack), [2, 1, 1], 'and it is installed once its firmware is mended');
   },
 );
 

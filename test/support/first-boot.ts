@@ -19,12 +19,14 @@ export interface Wishes {
   pool?: object;
   host?: object;
   site?: object;
+  /** Whole sections. */
+  top?: object;
   /** Beside the config, by relative path. */
   files?: Record<string, string | Buffer>;
 }
 
 /** A config with one pool, `w`. Throws as `drover check` would. */
-export function configWith({ cluster, image, network, pool, host, site, files = {} }: Wishes = {}) {
+export function configWith({ cluster, image, network, pool, host, site, top, files = {} }: Wishes = {}) {
   const folder = mkdtempSync(join(folders, 'config-'));
   for (const [name, content] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, name)), { recursive: true });
@@ -46,6 +48,7 @@ export function configWith({ cluster, image, network, pool, host, site, files = 
     images: { os: { source: 'os.qcow2', ...image } },
     site,
     pools: { w: { ...pool } },
+    ...top,
   };
   return parseConfig(JSON.stringify(file, null, 1), join(folder, 'drover.yaml'));
 }

@@ -1,5 +1,6 @@
 import type { Trouble } from '../../common/fault.ts';
 import { familyOf } from '../../common/ip.ts';
+import { MINUTE } from '../../common/units.ts';
 import { linkOf, type NetworkConfig, type PoolConfig } from '../../config/config.ts';
 import { addressCount, FAMILIES, inRanges } from '../../config/ranges.ts';
 import { type Mark, markOf } from '../../model/mark.ts';
@@ -17,6 +18,9 @@ import { outOfDate, stalenessOf } from './staleness.ts';
 
 /** A controller that has refused this often will not give way to more tries. */
 const MOST_POWER_TRIES = 4;
+
+/** Longer than a machine's power goes unchecked, so that one just turned on is not taken for off. */
+const STRAY_GRACE = MINUTE;
 
 function machineSubject(name: string): Subject {
   return { key: `machine/${name}`, kind: 'host', name };
@@ -159,7 +163,8 @@ export function planStrayNodes(pass: Pass): void {
     const why = 'an earlier installation registered it';
     if (machine.on)
       pass.say(machineSubject(name), 'StrayNode', `the Node ${name} is no worker: ${why}`, true);
-    else pass.act(machineSubject(name), { kind: 'deleteNode', name, providerID }, { why });
+    else if (pass.reached(pass.since(`${name}/stray`) + STRAY_GRACE))
+      pass.act(machineSubject(name), { kind: 'deleteNode', name, providerID }, { why });
   }
 }
 
