@@ -27,6 +27,7 @@ import { Board } from '../src/reconcile/status/board.ts';
 import { Archive } from '../src/state/archive.ts';
 import { lockState, openDatabase } from '../src/state/database.ts';
 import { EventLog } from '../src/state/events.ts';
+import { SqliteLedger } from '../src/state/ledger.ts';
 import { SqliteStore } from '../src/state/store.ts';
 import { makeLog, markNextLineAsError } from './log.ts';
 import { Notifier } from './notify.ts';
@@ -67,10 +68,19 @@ async function runDaemon(options: ServeOptions): Promise<void> {
   const usesKubeadm = (): boolean => engine.config.cluster.join === 'kubeadm';
   const cluster = new KubeCluster({ installation, kubeconfig: credentials.kubeconfig, usesKubeadm, log });
   cluster.serveAutoscalers(config.pools.values());
-  const hosts = new Map(
-    [...config.hosts].map(([name, host]) => [name, makeHost({ installation, host, log })]),
-  );
   const folder = dirname(resolve(configPath));
+  const metal = config.netboot && (await import('../src/metal/fleet.ts'));
+  const fleet = metal?.makeFleet({
+    config,
+    secrets: credentials.power,
+    folder,
+    ledger: new SqliteLedger(db),
+    log,
+  });
+  const hosts = new Map<string, Hypervisor>([
+    ...[...config.hosts].map(([name, host]) => [name, makeHost({ installation, host, log })] as const),
+    ...(fleet?.machines ?? []),
+  ]);
   const local = makeLocal(archive, folder);
   const ports: Ports = { hosts, cluster, dns: makeDns(config, credentials, folder), local };
 
@@ -123,6 +133,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     reloader,
     hosts,
     approverTrouble,
+    netbootTrouble: () => fleet?.netboot.trouble() ?? null,
     version,
   });
   const api = buildApi({ control, log, version });
@@ -158,6 +169,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     tcp?.close(),
     approver.stop(),
     cluster.stop(),
+    fleet?.netboot.stop(),
     ...[...hosts.values()].map((host) => host.stop()),
   ]);
   db.close();

@@ -4,6 +4,7 @@ import { installCloudInit } from './cloud-init.ts';
 import { installGrpcurl } from './grpcurl.ts';
 import { installIgnition } from './ignition.ts';
 import { buildImage, type Variant, variants } from './image.ts';
+import { buildInstaller } from './installer.ts';
 import { fillNpmCache } from './npm.ts';
 import { buildPackages } from './packages.ts';
 
@@ -14,6 +15,7 @@ try {
   installIgnition();
   installCloudInit();
   fillNpmCache();
+  buildInstaller();
   for (const variant of Object.keys(variants)) buildImage(variant as Variant);
 } catch (error) {
   console.error(`The lab could not be set up. ${error}`);

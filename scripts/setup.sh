@@ -9,7 +9,8 @@ lab_packages=(
   dnsmasq-base iptables iproute2 libcap2-bin bind9 bind9-dnsutils knot etcd-server
   mmdebstrap debian-archive-keyring fdisk dosfstools e2fsprogs mtools syslinux syslinux-common
   gpg gpg-agent apt-utils dnf rpm createrepo-c
-  xorriso xz-utils bzip2 curl ca-certificates virtinst openssh-client
+  xorriso xz-utils bzip2 curl ca-certificates virtinst openssh-client openssh-server
+  openipmi ipmitool ipxe busybox-static
   openssl shellcheck git dbus systemd systemd-container libxml2-utils python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,requests,yaml}
 )
 

@@ -11,6 +11,7 @@ import { MAX_CONFIG_BYTES, MAX_KEY_FILE_BYTES } from './defaults.ts';
 import { type MutualTls, readMutualTls } from './external-grpc.ts';
 import type { Path } from './keys.ts';
 import { parseConfig } from './parse.ts';
+import { type PowerSecrets, readPowerSecrets } from './power.ts';
 import type { ConfigFile } from './schema.ts';
 import type { Source } from './source.ts';
 
@@ -19,6 +20,8 @@ type Rfc2136 = NonNullable<NonNullable<ConfigFile['dns']>['rfc2136']>;
 /** What the config's other files hold. Kept apart from it, since these are secrets. */
 export interface Credentials {
   kubeconfig: ReturnType<typeof loadKubeconfig>;
+  /** By machine. */
+  power: ReadonlyMap<string, PowerSecrets>;
   api?: ApiSecrets;
   externalGrpc?: MutualTls;
   dns?: { forward: DnsServer; reverse: DnsServer | null };
@@ -36,13 +39,14 @@ function readConfig(path: string): { config: Config; credentials: Credentials } 
   const config = parseConfig(
     readText(path, MAX_CONFIG_BYTES),
     path,
-    (source, { api, autoscaler, cluster, dns, images }) => {
+    (source, { api, autoscaler, cluster, dns, images, machines }) => {
       for (const [name, image] of Object.entries(images ?? {})) {
         if (isUrl(image.source)) continue;
         source.attempt(['images', name, 'source'], () => checkImageFile(source.pathTo(image.source)));
       }
       found = {
         api: api && readApiSecrets(source, api),
+        power: readPowerSecrets(source, machines ?? {}),
         externalGrpc: readMutualTls(source, { autoscaler }),
         kubeconfig:
           cluster &&

@@ -2,6 +2,7 @@ import { nearest } from '../common/nearest.ts';
 import { counted } from '../common/text.ts';
 import { isMapping } from './keys.ts';
 import type { ConfigFile } from './schema.ts';
+import { drivers } from './sections/power.ts';
 import { isWorkerName } from './snippets.ts';
 import type { Source } from './source.ts';
 
@@ -17,6 +18,13 @@ export function isMetal(source: Source, pool: string): boolean {
 export function checkMetal(source: Source, draft: Draft): void {
   const names = isMapping(source.data.machines) ? Object.keys(source.data.machines) : [];
   if (names.length > 0 && !source.has(['netboot'])) source.mistake(['machines'], 'needs netboot');
+  for (const name of names.filter((each) => source.has(['machines', each, 'power']))) {
+    const [at, kinds] = [['machines', name, 'power'], drivers.keyof().options];
+    if (kinds.filter((kind) => source.has([...at, kind])).length !== 1)
+      source.mistake(at, `needs exactly one of ${kinds.join(', ')}`);
+    if (['caFile', 'fingerprint'].every((key) => source.has([...at, 'redfish', key])))
+      source.mistake([...at, 'redfish'], 'takes caFile or fingerprint, not both');
+  }
   checkMachines(source, draft);
   const pools = new Map<string, string>();
   for (const [name, { machines, networks, replicas, autoscale }] of Object.entries(draft.pools ?? {})) {

@@ -39,6 +39,7 @@ export function resolveConfig(source: Source, parsed: ConfigFile, { site, snippe
       networks: pool.networks.map((network) => found(networks, network)),
     }),
   );
+  const { netboot } = file;
   const hostsFile = file.dns?.hostsFile;
   return {
     name: file.name,
@@ -54,7 +55,13 @@ export function resolveConfig(source: Source, parsed: ConfigFile, { site, snippe
     site,
     hosts: mapOf(file.hosts, (host, name) => resolveHost(source, host, name)),
     machines: mapOf(file.machines, (machine, name) => ({ ...machine, name })),
-    netboot: file.netboot,
+    netboot: netboot && {
+      ...netboot,
+      kernel: source.pathTo(netboot.kernel),
+      initrd: source.pathTo(netboot.initrd),
+      busybox: source.pathTo(netboot.busybox),
+      ipxe: source.pathTo(netboot.ipxe),
+    },
     networks,
     images,
     pools,

@@ -35,6 +35,7 @@ export interface Parts {
   reloader: Reloader;
   hosts: Ports['hosts'];
   approverTrouble(): Trouble | null;
+  netbootTrouble(): Trouble | null;
   version: string;
 }
 
@@ -58,14 +59,14 @@ export class DaemonControl implements Control {
   }
 
   status(): StatusResource {
-    const { board, engine, archive, approverTrouble, version, reloader } = this.parts;
+    const { board, engine, archive, approverTrouble, netbootTrouble, version, reloader } = this.parts;
     const { config } = engine;
     const nodes = new Set([...board.workers, ...config.bootstrap.knownNodes].map(({ name }) => name));
     const [earliest] = [...archive.certificateExpiries()]
       .filter(([node]) => nodes.has(node))
       .sort((a, b) => a[1] - b[1]);
     const clusterUp = board.services.some(({ kind, ok }) => kind === 'cluster' && ok);
-    const troubles = [clusterUp ? approverTrouble() : null, ...reloader.troubles()].filter(
+    const troubles = [clusterUp ? approverTrouble() : null, netbootTrouble(), ...reloader.troubles()].filter(
       (each) => each !== null,
     );
     const advice = config.warnings.map((message) => ({ reason: 'Config', message }));

@@ -9,6 +9,7 @@ import { endpointChecks } from './checks/endpoint.ts';
 import { hostChecks } from './checks/hosts.ts';
 import { imageChecks } from './checks/images.ts';
 import { joinChecks } from './checks/join.ts';
+import { metalChecks } from './checks/metal.ts';
 import { networkChecks } from './checks/networks.ts';
 import { rangeChecks } from './checks/ranges.ts';
 import { storageChecks } from './checks/storage.ts';
@@ -21,6 +22,7 @@ const GROUPS: ((site: Site) => Check[])[] = [
   storageChecks,
   networkChecks,
   imageChecks,
+  metalChecks,
   dnsChecks,
   clusterChecks,
   joinChecks,

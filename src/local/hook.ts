@@ -3,25 +3,49 @@ import { messageOf } from '../common/fault.ts';
 import { formatDuration, MINUTE } from '../common/units.ts';
 
 export const HOOK_TIMEOUT = 5 * MINUTE;
+const KEPT = 4000;
+
+interface CommandOptions {
+  cwd: string;
+  env: Record<string, string>;
+  timeout?: number;
+}
+
+/** `failure` is null if it exited 0, or else how it ended. The other two are the ends of what it printed. */
+export interface Ended {
+  failure: string | null;
+  output: string;
+  errors: string;
+}
 
 /** Resolves to null if the command exits 0, or else to how it ended, with the last line of its standard error. */
-export function runHook(
+export async function runHook(command: string | string[], options: CommandOptions): Promise<string | null> {
+  return (await runCommand(command, options)).failure;
+}
+
+export async function runCommand(
   command: string | string[],
-  { cwd, env, timeout = HOOK_TIMEOUT }: { cwd: string; env: Record<string, string>; timeout?: number },
-): Promise<string | null> {
+  { cwd, env, timeout = HOOK_TIMEOUT }: CommandOptions,
+): Promise<Ended> {
   const [program = '', ...args] = typeof command === 'string' ? ['/bin/sh', '-c', command] : command;
-  return new Promise<string | null>((resolve, reject) => {
+  const printed = { output: '', errors: '' };
+  const failure = await new Promise<string | null>((resolve, reject) => {
     // A group of its own, so that a timeout ends all that it started.
     const child = spawn(program, args, {
       cwd,
       env: { ...process.env, ...env },
-      stdio: ['ignore', 'ignore', 'pipe'],
+      stdio: ['ignore', 'pipe', 'pipe'],
       detached: true,
     });
-    let errors = '';
-    child.stderr.setEncoding('utf8').on('data', (text: string) => {
-      errors = (errors + text).slice(-1000);
-    });
+    const pipes = [
+      ['output', child.stdout],
+      ['errors', child.stderr],
+    ] as const;
+    for (const [name, pipe] of pipes) {
+      pipe.setEncoding('utf8').on('data', (text: string) => {
+        printed[name] = (printed[name] + text).slice(-KEPT);
+      });
+    }
     const timer = setTimeout(() => {
       resolve(`did not end within ${formatDuration(timeout)}`);
       if (child.pid !== undefined) process.kill(-child.pid, 'SIGKILL');
@@ -34,10 +58,11 @@ export function runHook(
       clearTimeout(timer);
       // Its last words may still be in the pipe, which something that it left running could hold open for ever.
       setTimeout(() => {
-        child.stderr.destroy();
-        const said = errors.trim().split('\n').at(-1)?.slice(0, 200);
+        for (const [, pipe] of pipes) pipe.destroy();
+        const said = printed.errors.trim().split('\n').at(-1)?.slice(0, 200);
         resolve(code === 0 ? null : `ended with ${signal ?? `status ${code}`}${said ? `: ${said}` : ''}`);
       }, 50);
     });
   }).catch((error) => `could not be run: ${messageOf(error)}`);
+  return { failure, ...printed };
 }

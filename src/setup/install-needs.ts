@@ -48,7 +48,9 @@ export async function findNeeds(configPath: string, packageDir: string): Promise
     [node, '-x', reinstall],
     [program, '-r', reinstall],
     [configPath, '-r', `it holds no secret, so ${open}`],
-    ...images.map((path): [string, '-r', string] => [path, '-r', open]),
+    ...[...images, ...(config.netboot ? [config.netboot.kernel, config.netboot.initrd] : [])].map(
+      (path): [string, '-r', string] => [path, '-r', open],
+    ),
   ];
   const reached = [...inPlace.map(([path]) => path), ...writable];
   const problems = [
@@ -85,7 +87,7 @@ export async function findNeeds(configPath: string, packageDir: string): Promise
     usesHome: [...reached, ...files.filter((path) => !credentials.includes(path))].some((path) =>
       within(HOMES, path),
     ),
-    lowPort: (config.api.listen?.port ?? 1024) < 1024,
+    capabilities: capabilitiesFor(config),
   };
   const warnings = [
     ...config.warnings,
@@ -97,6 +99,12 @@ export async function findNeeds(configPath: string, packageDir: string): Promise
       : []),
   ];
   return { config, unit, group, ownFolders, warnings };
+}
+
+function capabilitiesFor({ api, netboot }: Config): string[] {
+  // dnsmasq does not start without the second.
+  if (netboot) return ['CAP_NET_BIND_SERVICE', 'CAP_NET_ADMIN'];
+  return (api.listen?.port ?? 1024) < 1024 ? ['CAP_NET_BIND_SERVICE'] : [];
 }
 
 /** Asks the kernel, so that ACLs count. Until the user exists, one that owns nothing stands in. */
@@ -154,12 +162,12 @@ function foldersOf({
   };
 }
 
-function secretsOf({ file: { api, cluster, dns, site } }: Config): string[] {
+function secretsOf({ file: { api, cluster, dns, site, machines } }: Config): string[] {
   const under = (value: unknown): string[] =>
     Object.entries(isMapping(value) ? value : {}).flatMap(([key, item]) =>
       typeof item === 'string' && SECRET_KEY.test(key) ? [item] : under(item),
     );
-  return [api, cluster, dns, site.proxy, site.registries].flatMap(under);
+  return [api, cluster, dns, site.proxy, site.registries, machines].flatMap(under);
 }
 
 function isLocal(uri: string): boolean {

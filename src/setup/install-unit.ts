@@ -14,11 +14,12 @@ export interface UnitSettings {
   writable: string[];
   /** Something that the service needs is in a home folder. */
   usesHome: boolean;
-  lowPort: boolean;
+  capabilities: string[];
 }
 
 export function renderDropIn(settings: UnitSettings): string {
-  const { node, program, configPath, socket, credentials, runtime, writable, usesHome, lowPort } = settings;
+  const { node, program, configPath, socket, credentials, runtime, writable, usesHome, capabilities } =
+    settings;
   // The colon keeps systemd from expanding a $ in a path.
   const drover = `":${escaped(node)}" ${quoted(program)}`;
   return [
@@ -32,9 +33,7 @@ export function renderDropIn(settings: UnitSettings): string {
     ...runtime.map((path) => `RuntimeDirectory=${quoted(path)}`),
     ...writable.map((path) => `ReadWritePaths=${quoted(path)}`),
     ...(usesHome ? ['ProtectHome=read-only'] : []),
-    ...(lowPort
-      ? ['CapabilityBoundingSet=CAP_NET_BIND_SERVICE', 'AmbientCapabilities=CAP_NET_BIND_SERVICE']
-      : []),
+    ...capabilities.flatMap((name) => [`CapabilityBoundingSet=${name}`, `AmbientCapabilities=${name}`]),
     '',
   ].join('\n');
 }

@@ -8,17 +8,21 @@ import { digestFile } from '../hypervisor/image-source.ts';
 import { runHook } from '../local/hook.ts';
 import { machineName } from '../local/machine.ts';
 import { answers } from '../local/probe.ts';
+import { type FleetOptions, makeFleet } from '../metal/fleet.ts';
 import type { Claim } from '../model/cluster.ts';
 import type { Dns } from '../model/dns.ts';
+import type { Hypervisor } from '../model/hypervisor.ts';
 import type { Local } from '../reconcile/ports.ts';
 import { openDatabase } from '../state/database.ts';
 import { EventLog } from '../state/events.ts';
+import { SqliteLedger } from '../state/ledger.ts';
 import { SqliteStore } from '../state/store.ts';
 import { type Holdings, QUIET, readState, seen } from './uninstall-survey.ts';
 import { removeWorkers } from './uninstall-workers.ts';
 
 export interface PurgeRun {
   dns: Dns | undefined;
+  secrets: FleetOptions['secrets'];
   /** The config's folder. */
   folder: string;
   force: boolean;
@@ -101,10 +105,13 @@ export class Site {
     return left;
   }
 
-  async #removeWorkers({ dns, folder, force, takeOver, timeout, say }: PurgeRun): Promise<void> {
+  async #removeWorkers({ dns, secrets, folder, force, takeOver, timeout, say }: PurgeRun): Promise<void> {
     const config = this.#config;
     const db = openDatabase(config.stateDir, config.name);
+    const fleet = makeFleet({ config, secrets, folder, ledger: new SqliteLedger(db), log: QUIET });
+    const machines = fleet?.machines ?? new Map<string, Hypervisor>();
     try {
+      for (const machine of machines.values()) machine.start(() => this.#changed());
       const events = new EventLog(db, QUIET);
       events.subscribe(({ kind, type, name, message }) => {
         if (kind === 'worker' || type === 'Warning') say(`${name}: ${message}`);
@@ -119,7 +126,12 @@ export class Site {
         config,
         self: { claim: this.claim(), takeOver },
         store: new SqliteStore(db, events),
-        ports: { hosts: this.#hosts, cluster: this.#cluster, dns, local },
+        ports: {
+          hosts: new Map<string, Hypervisor>([...this.#hosts, ...machines]),
+          cluster: this.#cluster,
+          dns,
+          local,
+        },
         force,
         timeout,
         onChange: (wake) => {
@@ -127,6 +139,7 @@ export class Site {
         },
       });
     } finally {
+      for (const part of [...machines.values(), fleet?.netboot]) await part?.stop();
       db.close();
     }
   }

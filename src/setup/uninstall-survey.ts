@@ -93,8 +93,10 @@ export function listHoldings(holdings: Holdings): string[] {
     ...[...config.pools.keys()].flatMap((pool) => sharedNamesOf(config, pool)),
   ]);
   return [
-    ...workersOf(holdings).map(
-      ({ slot }) => `the worker ${slot.name} on ${slot.host}, with its disks, Node and DNS records`,
+    ...workersOf(holdings).map(({ slot }) =>
+      config.machines.has(slot.host)
+        ? `the Node and DNS records of the machine ${slot.name}, which is turned off and not erased`
+        : `the worker ${slot.name} on ${slot.host}, with its disks, Node and DNS records`,
     ),
     ...retainedDisks(holdings).map((disk) => `the retained disk ${disk}`),
     ...[...shared].map((name) => `the shared DNS name ${name}`),
@@ -137,7 +139,9 @@ export function checkOurs(holdings: Holdings, self: Claim, takeOver: boolean): v
     const what = `the mark of ${domain.name} on ${host} is damaged or from a newer drover`;
     throw new Fault('UnreadableMark', `${what}; purge with that drover, or remove the domain by hand`);
   }
-  const far = workersOf(holdings).find(({ slot }) => !hosts.has(slot.host))?.slot;
+  const far = workersOf(holdings).find(
+    ({ slot }) => !hosts.has(slot.host) && !config.machines.has(slot.host),
+  )?.slot;
   if (far)
     throw new Fault('HostUnknown', `${far.name} is on ${far.host}, which is not in the config; put it back`);
 }

@@ -99,7 +99,15 @@ async function purge(configPath: string, request: UninstallRequest, user: Dialog
       look();
       const folder = dirname(configPath);
       const dns = makeDns(config, credentials, folder);
-      const left = await site.purge({ dns, folder, force, takeOver, timeout, say: user.note });
+      const left = await site.purge({
+        dns,
+        secrets: credentials.power,
+        folder,
+        force,
+        takeOver,
+        timeout,
+        say: user.note,
+      });
       await site.close();
       left.push(...(await dropAccount(config.name, credentials.kubeconfig, admin, user.note)));
       left.push(...(await removeLocal(local, user.note)));

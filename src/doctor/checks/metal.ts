@@ -1,0 +1,47 @@
+import { Fault } from '../../common/fault.ts';
+import { runHook } from '../../local/hook.ts';
+import { interfaceOf } from '../../metal/netboot/dnsmasq-settings.ts';
+import { checkFiles } from '../../metal/netboot/files.ts';
+import { makePower } from '../../metal/power/drivers.ts';
+import { type Check, pass, warn } from '../check.ts';
+import type { Site } from '../site.ts';
+
+const PROGRAMS = { dnsmasq: 'dnsmasq-base', 'qemu-img': 'qemu-utils', setpriv: 'util-linux' };
+
+export function metalChecks({ config, credentials, folder }: Site): Check[] {
+  const { netboot, machines } = config;
+  if (!netboot) return [];
+  const boot: Check = {
+    name: 'netboot',
+    remedy: 'install what is named, or correct the settings under netboot',
+    async run() {
+      const { name } = interfaceOf(netboot.address);
+      checkFiles(netboot);
+      for (const [program, from] of Object.entries(PROGRAMS)) {
+        const env = { PATH: `${process.env.PATH}:/usr/sbin:/sbin` };
+        const failure = await runHook([program, '--version'], { cwd: folder, env });
+        if (failure) throw new Fault('ProgramMissing', `${program}, from the package ${from}, ${failure}`);
+      }
+      return pass(`machines can be booted on ${name}`);
+    },
+  };
+  const powers = [...machines.values()].map(
+    (machine): Check => ({
+      name: `power/${machine.name}`,
+      remedy: `correct machines.${machine.name}.power, or the controller's own settings`,
+      async run() {
+        const power = makePower(machine, {
+          ...credentials.power.get(machine.name),
+          folder,
+          addresses: () => [],
+        });
+        if (!power.blind) return pass(`it is ${(await power.isOn()) ? 'on' : 'off'}`);
+        return warn(
+          'Wake-on-LAN cannot be checked',
+          'turn it on in the firmware, and put network boot first',
+        );
+      },
+    }),
+  );
+  return [boot, ...powers];
+}

@@ -1,0 +1,36 @@
+import { Fault } from '../../common/fault.ts';
+import type { DriverSettings } from '../../config/sections/power.ts';
+import { runCommand } from '../../local/hook.ts';
+import type { Driver, DriverContext } from './driver.ts';
+
+/** Runs one of the user's commands for a machine, and gives what it printed. */
+export async function runFor(
+  context: DriverContext,
+  key: string,
+  command: string | string[],
+): Promise<string> {
+  const { name, mac, folder, timeout, addresses } = context;
+  const env = { DROVER_MACHINE: name, DROVER_MAC: mac, DROVER_ADDRESS: addresses()[0] ?? '' };
+  const { failure, output } = await runCommand(command, { cwd: folder, env, timeout });
+  if (failure === null) return output;
+  const reason = failure.startsWith('ended') ? 'PowerRefused' : 'PowerUnreachable';
+  throw new Fault(reason, `the ${key} command of ${name} ${failure}`);
+}
+
+export function commandDriver(commands: DriverSettings['command'], context: DriverContext): Driver {
+  const run = async (key: keyof typeof commands): Promise<void> => {
+    const command = commands[key];
+    if (command) await runFor(context, key, command);
+  };
+  return {
+    // By its words and not its status, since a plug that cannot be reached must not pass for off.
+    async isOn() {
+      const said = (await runFor(context, 'status', commands.status)).trim().toLowerCase();
+      if (said === 'on' || said === 'off') return said === 'on';
+      throw new Fault('PowerRefused', `the status command of ${context.name} printed neither on nor off`);
+    },
+    on: () => run('on'),
+    shutdown: () => run('shutdown'),
+    off: () => run('off'),
+  };
+}

@@ -1,0 +1,136 @@
+import { once } from 'node:events';
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import { request } from 'node:https';
+import { isIP } from 'node:net';
+import { connect, type TLSSocket } from 'node:tls';
+import { Fault, messageOf } from '../../common/fault.ts';
+import { formatDuration, MiB } from '../../common/units.ts';
+import type { DriverSettings } from '../../config/sections/power.ts';
+import type { DriverContext } from './driver.ts';
+
+export interface Reply {
+  status: number;
+  headers: IncomingHttpHeaders;
+  body: unknown;
+}
+
+export type Send = (
+  method: string,
+  path: string,
+  body?: object,
+  headers?: Record<string, string>,
+) => Promise<Reply>;
+
+const SESSIONS = '/redfish/v1/SessionService/Sessions';
+
+/** HTTPS to one controller. No password is sent before its certificate has passed. */
+export class RedfishClient {
+  readonly title: string;
+  private readonly settings: DriverSettings['redfish'];
+  private readonly context: DriverContext;
+
+  constructor(settings: DriverSettings['redfish'], context: DriverContext) {
+    this.settings = settings;
+    this.context = context;
+    this.title = `the controller of ${context.name} at ${new URL(settings.url).host}`;
+  }
+
+  /** A controller has room for few sessions, so each is ended as soon as it has served. */
+  async loggedIn<T>(use: (send: Send) => Promise<T>): Promise<T> {
+    const { user, auth } = this.settings;
+    const { password = '' } = this.context;
+    const as =
+      (proof: Record<string, string>): Send =>
+      (method, path, body, headers) =>
+        this.send(method, path, body, { ...headers, ...proof });
+    if (auth === 'basic')
+      return use(as({ authorization: `Basic ${Buffer.from(`${user}:${password}`).toString('base64')}` }));
+    const { headers, status } = await this.send('POST', SESSIONS, { UserName: user, Password: password });
+    const token = headers['x-auth-token'];
+    if (typeof token !== 'string')
+      throw new Fault('PowerRefused', `${this.title} gave no session, with HTTP status ${status}`);
+    const send = as({ 'x-auth-token': token });
+    try {
+      return await use(send);
+    } finally {
+      if (headers.location) await send('DELETE', headers.location).catch(() => {});
+    }
+  }
+
+  private readonly send: Send = async (method, link, body, extra) => {
+    const { url, user } = this.settings;
+    const signal = AbortSignal.timeout(this.context.timeout);
+    const socket = this.connect();
+    signal.addEventListener('abort', () => socket.destroy(), { once: true });
+    try {
+      await once(socket, 'secureConnect', { signal });
+      this.checkPeer(socket);
+      const payload = body ? JSON.stringify(body) : '';
+      const headers = {
+        host: new URL(url).host,
+        accept: 'application/json',
+        ...(body && { 'content-type': 'application/json', 'content-length': Buffer.byteLength(payload) }),
+        ...extra,
+      };
+      // Of a link only the path is used, so none can lead the login elsewhere.
+      const path = new URL(link, url).pathname;
+      const sent = request({ method, path, headers, createConnection: () => socket }).on('error', () => {});
+      const [response] = (await once(sent.end(payload), 'response', { signal })) as [IncomingMessage];
+      const status = response.statusCode ?? 0;
+      if (status === 401 || status === 403)
+        throw new Fault(
+          'PowerRefused',
+          `${this.title} refused the login of ${user}; check its password and rights`,
+        );
+      return { status, headers: response.headers, body: await jsonOf(response) };
+    } catch (error) {
+      if (error instanceof Fault) throw error;
+      const why = signal.aborted
+        ? `nothing came within ${formatDuration(this.context.timeout)}`
+        : messageOf(error);
+      throw new Fault('PowerUnreachable', `${this.title} does not answer: ${why}`);
+    } finally {
+      socket.destroy();
+    }
+  };
+
+  private connect(): TLSSocket {
+    const { hostname, port } = new URL(this.settings.url);
+    const host = hostname.replace(/^\[|\]$/g, '');
+    const servername = isIP(host) ? undefined : host;
+    // checkPeer decides, so that it can name the fingerprint.
+    const options = {
+      host,
+      port: Number(port || 443),
+      servername,
+      ca: this.context.caPem,
+      rejectUnauthorized: false,
+    };
+    return connect(options).on('error', () => {});
+  }
+
+  private checkPeer(socket: TLSSocket): void {
+    const { fingerprint } = this.settings;
+    const found = socket.getPeerCertificate().fingerprint256;
+    if (fingerprint ? found === fingerprint : socket.authorized) return;
+    const why = fingerprint ? 'is not the pinned one' : `is not trusted (${socket.authorizationError})`;
+    throw new Fault(
+      'PowerRefused',
+      `the certificate of ${this.title} ${why}. If ${found} is its fingerprint, set that as power.redfish.fingerprint`,
+    );
+  }
+}
+
+/** Undefined for a body that is empty or not JSON. */
+async function jsonOf(response: IncomingMessage): Promise<unknown> {
+  let text = '';
+  for await (const chunk of response.setEncoding('utf8')) {
+    text += chunk;
+    if (text.length > MiB) throw new Error('its answer is over 1MiB');
+  }
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,126 @@
+import { z } from 'zod';
+import { Fault } from '../../common/fault.ts';
+import type { DriverSettings } from '../../config/sections/power.ts';
+import type { Driver, DriverContext } from './driver.ts';
+import { RedfishClient, type Reply, type Send } from './redfish-client.ts';
+
+const link = z.object({ '@odata.id': z.string() });
+const words = z.array(z.string()).nullish();
+
+const bootable = z.object({
+  Boot: z
+    .object({
+      BootSourceOverrideTarget: z.string().nullish(),
+      BootSourceOverrideEnabled: z.string().nullish(),
+      'BootSourceOverrideTarget@Redfish.AllowableValues': words,
+    })
+    .nullish(),
+});
+
+const system = bootable.extend({
+  PowerState: z.enum(['On', 'Off', 'PoweringOn', 'PoweringOff', 'Paused']),
+  Actions: z.object({
+    '#ComputerSystem.Reset': z.object({ target: z.string(), 'ResetType@Redfish.AllowableValues': words }),
+  }),
+  '@Redfish.Settings': z.object({ SettingsObject: link.optional() }).optional(),
+});
+
+const complaint = z.object({
+  error: z.object({
+    message: z.string().optional(),
+    '@Message.ExtendedInfo': z.array(z.object({ Message: z.string().optional() })).optional(),
+  }),
+});
+
+const TARGETS = { network: 'Pxe', disk: 'Hdd' };
+const MODES = { uefi: 'UEFI', legacy: 'Legacy' };
+
+export function redfishDriver(settings: DriverSettings['redfish'], context: DriverContext): Driver {
+  const client = new RedfishClient(settings, context);
+  const refusal = (why: string): Fault => new Fault('PowerRefused', `${client.title} ${why}`);
+  let systemPath: string | undefined;
+
+  const insist = (reply: Reply, what: string): void => {
+    if (reply.status >= 200 && reply.status < 300) return;
+    const { error } = complaint.safeParse(reply.body).data ?? {};
+    const said = error?.['@Message.ExtendedInfo']?.[0]?.Message ?? error?.message;
+    const detail = said ? `: ${said.replace(/\p{Cc}/gu, ' ').slice(0, 200)}` : '';
+    throw refusal(`refused to ${what}, with HTTP status ${reply.status}${detail}`);
+  };
+
+  const get = async <T>(send: Send, path: string, schema: z.ZodType<T>): Promise<T & { etag?: string }> => {
+    const reply = await send('GET', path);
+    insist(reply, `show ${path}`);
+    const { data, error } = schema.safeParse(reply.body);
+    if (error) throw refusal(`gave no usable ${error.issues[0]?.path.join('.') || 'JSON'} at ${path}`);
+    return { ...data, etag: reply.headers.etag };
+  };
+
+  const findSystem = async (send: Send): Promise<string> => {
+    const { Systems } = await get(send, '/redfish/v1/', z.object({ Systems: link }));
+    const { Members } = await get(send, Systems['@odata.id'], z.object({ Members: z.array(link) }));
+    const paths = Members.map((member) => member['@odata.id']);
+    const idOf = (path: string): string | undefined => path.replace(/\/$/, '').split('/').at(-1);
+    const [only, another] = paths.filter((path) => idOf(path) === (settings.system ?? idOf(path)));
+    if (only && !another) return only;
+    throw refusal(`has the systems [${paths.map(idOf).join(', ')}]; name one as power.redfish.system`);
+  };
+
+  const withSystem = <T>(
+    use: (send: Send, found: z.infer<typeof system> & { etag?: string }, path: string) => Promise<T>,
+  ): Promise<T> =>
+    client.loggedIn(async (send) => {
+      systemPath ??= await findSystem(send);
+      return use(send, await get(send, systemPath, system), systemPath);
+    });
+
+  /** `types` in order of preference. Asking for the state that it is in can be an error, so that is not done. */
+  const reset = (on: boolean, ...types: string[]): Promise<void> =>
+    withSystem(async (send, { PowerState, Actions }) => {
+      if (on === (PowerState !== 'Off')) return;
+      const { target, 'ResetType@Redfish.AllowableValues': allowed } = Actions['#ComputerSystem.Reset'];
+      const ResetType = types.find((type) => !allowed?.length || allowed.includes(type));
+      if (!ResetType) throw refusal(`allows none of ${types.join(', ')}`);
+      insist(await send('POST', target, { ResetType }), `do ${ResetType}`);
+    });
+
+  return {
+    isOn: () => withSystem(async (_, { PowerState }) => PowerState !== 'Off'),
+    bootOnce: (from) =>
+      withSystem(async (send, found, own) => {
+        // Some take boot settings only on a resource of pending ones.
+        const pendingPath = found['@Redfish.Settings']?.SettingsObject?.['@odata.id'];
+        const pending = pendingPath ? await get(send, pendingPath, bootable) : undefined;
+        const [path, { Boot, etag }] =
+          pendingPath && pending?.Boot?.BootSourceOverrideTarget !== undefined
+            ? [pendingPath, pending]
+            : [own, found];
+        const target = TARGETS[from];
+        const allowed = Boot?.['BootSourceOverrideTarget@Redfish.AllowableValues'];
+        if (allowed?.length && !allowed.includes(target)) {
+          if (from === 'disk') return false;
+          throw refusal(`cannot boot from ${target}, only from ${allowed.join(', ')}`);
+        }
+        const wanted = {
+          BootSourceOverrideTarget: target,
+          BootSourceOverrideEnabled: 'Once',
+          ...(settings.bootMode && { BootSourceOverrideMode: MODES[settings.bootMode] }),
+        };
+        insist(await patch(send, path, { Boot: wanted }, etag), 'set where it boots from');
+        const { Boot: now } = await get(send, path, bootable);
+        return now?.BootSourceOverrideTarget === target && now.BootSourceOverrideEnabled !== 'Disabled';
+      }),
+    on: () => reset(true, 'On', 'ForceOn', 'PushPowerButton'),
+    shutdown: () => reset(false, 'GracefulShutdown', 'PushPowerButton'),
+    off: () => reset(false, 'ForceOff'),
+  };
+}
+
+/** Some refuse their own weak ETag, and some refuse any. */
+async function patch(send: Send, path: string, body: object, etag: string | undefined): Promise<Reply> {
+  for (const tag of new Set(etag ? [etag, etag.replace(/^W\//, '')] : [])) {
+    const reply = await send('PATCH', path, body, { 'if-match': tag });
+    if (reply.status !== 412) return reply;
+  }
+  return send('PATCH', path, body);
+}
