@@ -58,7 +58,7 @@ export async function startPhysical({
     ...[
       'qemu-system-x86_64',
       '-machine',
-      'q35',
+      'q35,graphics=off',
       '-accel',
       await accelerator(),
       '-cpu',

@@ -55,8 +55,9 @@ persist() {
   done
   return 1
 }
-get() { wget -q -T 30 -O "$2" "$url/$1"; }
-tell() { persist wget -q -T 30 -O /dev/null --post-data "$2" "$url/$1"; }
+# The timeout option of Debian's busybox wget crashes it.
+get() { timeout 600 wget -q -O "$2" "$url/$1"; }
+tell() { persist timeout 30 wget -q -O /dev/null --post-data "$2" "$url/$1"; }
 stop() {
   say "$1"
   sleep 5
