@@ -14,6 +14,7 @@ import { configRoutes } from './routes/config.ts';
 import { consoleRoutes } from './routes/console.ts';
 import { diskRoutes } from './routes/disks.ts';
 import { eventRoutes } from './routes/events.ts';
+import { hostRoutes } from './routes/hosts.ts';
 import { poolRoutes } from './routes/pools.ts';
 import { systemRoutes } from './routes/system.ts';
 import { tokenRoutes } from './routes/token.ts';
@@ -74,6 +75,7 @@ export function buildApi({ control, log, version, tcp }: ApiOptions): FastifyIns
   // In a plugin, so that they are added once swagger is there to see them.
   app.register(async (routes) => {
     systemRoutes(routes, control);
+    hostRoutes(routes, control);
     poolRoutes(routes, control);
     workerRoutes(routes, control);
     diskRoutes(routes, control);

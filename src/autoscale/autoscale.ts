@@ -44,7 +44,9 @@ function decide(
 ): void {
   const groups = [...pass.config.pools.values()].flatMap((pool) => {
     const record = pass.poolRecord(pool.name);
-    const active = (byPool.get(pool.name) ?? []).filter(({ worker }) => worker.role === 'active');
+    const active = (byPool.get(pool.name) ?? []).filter(
+      ({ worker }) => worker.role === 'active' && !worker.absent,
+    );
     return record ? groupOf(pass, pool, record, active, budgets) : [];
   });
   for (const group of groups) if (group.pool.autoscale) learn(pass, group);
@@ -62,14 +64,17 @@ function decide(
   }
 }
 
-/** Nodes that are new or leaving are unready as a matter of course. */
+/** Nodes that are new, leaving or down with their host are unready as a matter of course. */
 function outage(pass: Pass, { nodes }: ClusterView, groups: readonly Group[]): string | undefined {
   const { okTotalUnreadyCount, maxTotalUnreadyPercentage } = pass.config.autoscaler;
   const passing = new Set(
     groups.flatMap(({ members, coming }) =>
-      members.flatMap((member) => (coming.has(member) || member.worker.removal ? member.subject.name : [])),
+      members.flatMap((member) =>
+        coming.has(member) || member.worker.removal || member.stopped ? member.subject.name : [],
+      ),
     ),
   );
+  for (const { slot, absent } of pass.world.records.workers.values()) if (absent) passing.add(slot.name);
   const unready = [...nodes.values()].filter(({ name, ready }) => !ready && !passing.has(name)).length;
   const many = unready > okTotalUnreadyCount && unready * 100 > nodes.size * maxTotalUnreadyPercentage;
   return many ? `${unready} of ${nodes.size} Nodes are not Ready` : undefined;

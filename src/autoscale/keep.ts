@@ -7,7 +7,8 @@ import type { Scene } from './scene.ts';
 
 const SCALE_DOWN_DISABLED = 'cluster-autoscaler.kubernetes.io/scale-down-disabled';
 
-export function keptByItself({ pass }: Scene, { worker, node, pool }: Member): string | undefined {
+export function keptByItself({ pass }: Scene, { worker, node, pool, stopped }: Member): string | undefined {
+  if (stopped) return 'its host is stopped';
   if (worker.protected) return 'it is protected';
   // One on a retained disk counts too, since no successor would come for it.
   const [volume] = worker.provisionedAt === null ? [] : pass.volumesOn(worker.slot.name);

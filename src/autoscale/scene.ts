@@ -8,6 +8,7 @@ import type { Load, Workload } from '../model/workload.ts';
 import type { Subject } from '../reconcile/effects.ts';
 import type { Pass } from '../reconcile/pass.ts';
 import { type Budget, needsOf } from '../reconcile/plan/capacity.ts';
+import { openHosts } from '../reconcile/plan/hosts.ts';
 import { type Member, noteOn } from '../reconcile/plan/member.ts';
 import { Bin, objection, Shelf } from './fit.ts';
 import { shapeOf, type Template, templateOf } from './template.ts';
@@ -93,7 +94,7 @@ export function groupOf(
     trouble = `it is short of its size ${late}`;
     unmade = 0;
   }
-  if (!pool.hosts.some((host) => pass.host(host))) trouble ??= 'none of its hosts can be seen';
+  if (openHosts(pass, pool).length === 0) trouble ??= 'none of its hosts is active and in view';
   return { pool, record, template, members, staying, coming, unmade, trouble };
 }
 

@@ -2,7 +2,7 @@ import { type Amounts, amountsOf, combined, parseQuantity } from '../common/quan
 import { GiB, MiB } from '../common/units.ts';
 import type { Config, PoolConfig } from '../config/config.ts';
 import { isMapping } from '../config/keys.ts';
-import { labelsOf } from '../guest/labels.ts';
+import { HOST_LABELS, labelsOf } from '../guest/labels.ts';
 import type { Taint } from '../model/cluster.ts';
 import type { PoolRecord } from '../model/records.ts';
 
@@ -17,9 +17,12 @@ export interface Template {
 /** Goes by what the pool's real Nodes were last seen to offer, which its record keeps, or else by an estimate. */
 export function templateOf(config: Config, pool: PoolConfig, record?: Pick<PoolRecord, 'learnt'>): Template {
   const base = record?.learnt?.shape === shapeOf(pool) ? record.learnt : estimate(config, pool);
+  // Which host a new worker gets is not known beforehand.
+  const [only, another] = pool.hosts;
+  const anywhere = Object.entries(base.labels).filter(([key]) => !HOST_LABELS.some((label) => label === key));
   const promised = pool.autoscale?.resources;
   return {
-    labels: { ...base.labels, ...labelsOf(config, pool) },
+    labels: { ...Object.fromEntries(anywhere), ...labelsOf(config, pool, another ? undefined : only) },
     taints: pool.taints,
     capacity: { ...base.capacity, ...promised },
     allocatable: { ...base.allocatable, ...promised },

@@ -32,7 +32,7 @@ interface Call {
   signal?: AbortSignal;
 }
 
-export function pathOf(collection: 'pools' | 'workers' | 'disks', name: string): string {
+export function pathOf(collection: 'pools' | 'workers' | 'disks' | 'hosts', name: string): string {
   return `/v1/${collection}/${encodeURIComponent(name)}`;
 }
 

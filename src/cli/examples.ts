@@ -18,6 +18,7 @@ export const EXAMPLES: Record<string, string[]> = {
   resume: ['resume general'],
   protect: ['protect general-1'],
   unprotect: ['unprotect general-1'],
+  host: ['host stop attic --wait', 'host start attic', 'host evacuate attic --wait', 'host forget attic'],
   console: ['console general-1 -f', 'console general-1 --previous'],
   ssh: ['ssh general-1', 'ssh general-1 -- sudo journalctl -u kubelet'],
   plan: ['plan'],

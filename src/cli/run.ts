@@ -10,6 +10,7 @@ import { addDescribe } from './commands/describe.ts';
 import { addDoctor } from './commands/doctor.ts';
 import { addGet } from './commands/get.ts';
 import { addHolds } from './commands/hold.ts';
+import { addHost } from './commands/host.ts';
 import { addInit } from './commands/init.ts';
 import { addInstall } from './commands/install.ts';
 import { addPlan } from './commands/plan.ts';
@@ -41,6 +42,7 @@ const COMMANDS = [
   addDelete,
   addRoll,
   addHolds,
+  addHost,
   addConsole,
   addSsh,
   addPlan,

@@ -73,6 +73,7 @@ export const HOST_COLUMNS: Column<HostResource>[] = [
     cell: (host) => yesNo(host.reachable),
     tone: (host) => (host.reachable ? 'good' : 'bad'),
   },
+  { title: 'STATE', cell: (host) => host.state },
   { title: 'WORKERS', cell: (host) => host.workers },
   { title: 'FREE-MEMORY', cell: (host) => size(host.memory?.free) },
   { title: 'FREE-DISK', cell: (host) => size(host.storage?.available) },

@@ -53,6 +53,8 @@ function checkMachines(source: Source, { machines = {}, hosts = {}, pools = {}, 
     const at = ['machines', name];
     if (macs.has(mac)) source.mistake([...at, 'mac'], `is ${macs.get(mac)}'s too`);
     macs.set(mac, name);
+    if (/^(disk|component)s?$/.test(name))
+      source.mistake(at, 'is a word of `drover delete`; choose another name');
     if (Object.hasOwn(hosts, name)) source.mistake(at, 'is the name of one of hosts');
     if (bootstrap?.knownNodes.some((known) => known.name === name))
       source.mistake(at, 'is the name of one of bootstrap.knownNodes');

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { caCertHash } from '../bootstrap/ca-hash.ts';
 import { Fault, type Trouble } from '../common/fault.ts';
 import { KiB, SECOND } from '../common/units.ts';
-import { type Control, Refusal } from '../model/control.ts';
+import { type Control, type HostAction, Refusal } from '../model/control.ts';
 import type { Note, Store } from '../model/records.ts';
 import type {
   DiskResource,
@@ -16,6 +16,7 @@ import type {
 } from '../model/resources.ts';
 import { checkDeletable, diskNamed, listDisks } from '../reconcile/disks.ts';
 import type { Engine } from '../reconcile/engine.ts';
+import { changeHost } from '../reconcile/host-requests.ts';
 import type { Loop } from '../reconcile/loop.ts';
 import { sharedExpiry } from '../reconcile/plan/tokens.ts';
 import type { Ports } from '../reconcile/ports.ts';
@@ -177,6 +178,14 @@ export class DaemonControl implements Control {
     return this.pool(pool);
   }
 
+  changeHost(name: string, action: HostAction): HostResource {
+    const intent = changeHost(this.parts.engine.world(), name, action);
+    const before = named('host', name, this.hosts());
+    this.record(intent);
+    // One that has left the config is listed only for as long as it has workers.
+    return this.hosts().find((host) => host.name === name) ?? { ...before, state: 'forgotten', workers: 0 };
+  }
+
   roll(pool: string, all: boolean): WorkerResource[] {
     const intent = requests.roll(this.parts.engine.world(), pool, all);
     this.record(intent);
@@ -255,7 +264,11 @@ export class DaemonControl implements Control {
   }
 }
 
-function named<T extends { name: string }>(kind: 'pool' | 'worker', name: string, items: readonly T[]): T {
+function named<T extends { name: string }>(
+  kind: 'pool' | 'worker' | 'host',
+  name: string,
+  items: readonly T[],
+): T {
   const item = items.find((each) => each.name === name);
   if (!item)
     throw requests.notFound(

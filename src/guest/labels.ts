@@ -8,10 +8,22 @@ function kubeletMaySet(label: string): boolean {
   return !RESTRICTED.test(label) || OPEN.test(label);
 }
 
-export function labelsOf(config: Config, pool: PoolConfig): Record<string, string> {
-  return { ...pool.labels, 'drover/installation': config.name, 'drover/pool': pool.name };
+export const HOST_LABELS = ['drover/host', 'topology.kubernetes.io/zone'] as const;
+
+/** With no `host`, those that all the pool's Nodes have. */
+export function labelsOf(config: Config, pool: PoolConfig, host?: string): Record<string, string> {
+  const [own, zone] = HOST_LABELS;
+  return {
+    ...(host && { [zone]: host }),
+    ...pool.labels,
+    'drover/installation': config.name,
+    'drover/pool': pool.name,
+    ...(host && { [own]: host }),
+  };
 }
 
-export function labelsToRegister(config: Config, pool: PoolConfig): Record<string, string> {
-  return Object.fromEntries(Object.entries(labelsOf(config, pool)).filter(([key]) => kubeletMaySet(key)));
+export function labelsToRegister(config: Config, pool: PoolConfig, host?: string): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(labelsOf(config, pool, host)).filter(([key]) => kubeletMaySet(key)),
+  );
 }

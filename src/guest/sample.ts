@@ -31,7 +31,7 @@ export function sampleGuest(config: Config, pool: PoolConfig, sample: Sample): G
     id: '00000000-0000-4000-8000-000000000000',
     slot: { name, pool: pool.name, host, fqdn: config.dns ? `${name}.${config.dns.zone}` : null, nics },
     pool,
-    labels: labelsToRegister(config, pool),
+    labels: labelsToRegister(config, pool, host),
     taints: pool.taints,
     site: withoutSecrets(config.site),
     snippets: snippetsFor(pool, name),

@@ -13,6 +13,8 @@ import type {
 
 export type RefusalKind = 'notFound' | 'conflict' | 'stale' | 'impossible' | 'unavailable';
 
+export type HostAction = 'stop' | 'start' | 'evacuate' | 'forget';
+
 /** A request that was turned down, and changed nothing. */
 export class Refusal extends Fault {
   readonly kind: RefusalKind;
@@ -56,6 +58,8 @@ export interface Control {
   /** Protecting a worker also calls off its drain. */
   protect(name: string, on: boolean): WorkerResource;
   pause(pool: string, paused: boolean): PoolResource;
+  /** The caller of `forget` has had it confirmed that the host is off. */
+  changeHost(name: string, action: HostAction): HostResource;
   /** Marks those that are out of date, or all, for replacement, and returns them. */
   roll(pool: string, all: boolean): WorkerResource[];
 

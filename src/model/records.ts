@@ -45,6 +45,16 @@ export const sharedTokenSchema = z.object({
   replacedAt: z.number().nullable(),
 });
 
+/** Only for a host of which something has been asked. */
+export const hostRecordSchema = z.object({
+  name: z.string(),
+  state: z.enum(['active', 'stopped', 'evacuated', 'forgotten']),
+  since: z.number(),
+  /** The ids of the workers that were given up with it, which must never be adopted or left running. */
+  forgotten: z.array(z.string()),
+});
+
+export type HostRecord = z.infer<typeof hostRecordSchema>;
 export type PoolRecord = z.infer<typeof poolRecordSchema>;
 export type SharedToken = z.infer<typeof sharedTokenSchema>;
 
@@ -52,6 +62,7 @@ export interface Records {
   /** By id. */
   workers: ReadonlyMap<string, Worker>;
   pools: ReadonlyMap<string, PoolRecord>;
+  hosts: ReadonlyMap<string, HostRecord>;
   sharedTokens: ReadonlyMap<string, SharedToken>;
 }
 
@@ -63,6 +74,7 @@ export type Write =
   | { kind: 'dropWorker'; id: string }
   | { kind: 'putPool'; pool: PoolRecord }
   | { kind: 'dropPool'; name: string }
+  | { kind: 'putHost'; host: HostRecord }
   | { kind: 'putSharedToken'; token: SharedToken }
   | { kind: 'dropSharedToken'; id: string };
 
@@ -77,14 +89,27 @@ export interface Store {
 export interface MutableRecords {
   workers: Map<string, Worker>;
   pools: Map<string, PoolRecord>;
+  hosts: Map<string, HostRecord>;
   sharedTokens: Map<string, SharedToken>;
 }
 
-export function applyWrite({ workers, pools, sharedTokens }: MutableRecords, write: Write): void {
+/** With no argument, empty ones. */
+export function copyRecords(records?: Records): MutableRecords {
+  const { workers, pools, hosts, sharedTokens } = records ?? {};
+  return {
+    workers: new Map(workers),
+    pools: new Map(pools),
+    hosts: new Map(hosts),
+    sharedTokens: new Map(sharedTokens),
+  };
+}
+
+export function applyWrite({ workers, pools, hosts, sharedTokens }: MutableRecords, write: Write): void {
   if (write.kind === 'putWorker') workers.set(write.worker.id, write.worker);
   else if (write.kind === 'dropWorker') workers.delete(write.id);
   else if (write.kind === 'putPool') pools.set(write.pool.name, write.pool);
   else if (write.kind === 'dropPool') pools.delete(write.name);
+  else if (write.kind === 'putHost') hosts.set(write.host.name, write.host);
   else if (write.kind === 'putSharedToken') sharedTokens.set(write.token.id, write.token);
   else sharedTokens.delete(write.id);
 }

@@ -57,7 +57,9 @@ export const poolResourceSchema = z.object({
   name: z.string(),
   replicas: count.describe('The size asked for'),
   ready: count,
-  current: count.describe('Workers that exist, in any phase, but for standbys'),
+  current: count.describe(
+    'Workers that exist, in any phase, but for standbys and those that are down with their host',
+  ),
   upToDate: count,
   standby: z
     .object({ wanted: count, current: count, parked: count })
@@ -75,7 +77,10 @@ export const poolResourceSchema = z.object({
 
 export const hostResourceSchema = z.object({
   name: z.string(),
-  uri: z.string(),
+  kind: z.enum(['hypervisor', 'machine']),
+  state: z.enum(['active', 'stopped', 'evacuated', 'forgotten']).describe('As `drover host` has set it'),
+  uri: z.string().describe('Empty for a machine'),
+  poweredOn: z.boolean().optional().describe('Of a machine that can be reached'),
   reachable: z.boolean(),
   message: z.string(),
   accelerator: z.enum(['kvm', 'tcg']).nullable(),
@@ -118,7 +123,7 @@ export const statusResourceSchema = z.object({
   healthy: z.boolean(),
   services: z.array(
     z.object({
-      kind: z.enum(['libvirt', 'cluster', 'dns']),
+      kind: z.enum(['libvirt', 'power', 'cluster', 'dns']),
       name: z.string(),
       ok: z.boolean(),
       message: z.string(),

@@ -88,6 +88,8 @@ export const markedSchema = z.object({
   role: z.enum(['active', 'standby']),
   /** When it was called on, if it was parked then. */
   wokenAt: time.optional(),
+  /** It was made for a worker that was down with its host, and is the first to go when that one is back. */
+  standIn: z.boolean().optional(),
   protected: z.boolean(),
   /** A user asked for it to be replaced. */
   replace: z.union([z.boolean(), z.literal('ifOutOfDate')]),
@@ -108,6 +110,8 @@ export const instanceSchema = markedSchema.extend({
   /** When its Node was first Ready. */
   readyAt: time.optional(),
   failure: z.object({ at: time, reason: z.string(), message: z.string() }).nullable(),
+  /** Since when it has been down with its host, and has not counted towards its pool's size. */
+  absent: time.optional(),
   /** A reboot that is to cure it, until it is Ready again. */
   reboot: z.object({ at: time, stage: z.enum(['stopping', 'done']) }).optional(),
 });

@@ -1,7 +1,7 @@
 import { changesBetween } from '../config/changes.ts';
 import type { Config } from '../config/config.ts';
 import { Refusal } from '../model/control.ts';
-import { applyWrite, type Note } from '../model/records.ts';
+import { applyWrite, copyRecords, type Note } from '../model/records.ts';
 import type { PlanResource } from '../model/resources.ts';
 import { isStandby } from '../model/worker.ts';
 import { READS, WORDS, withWhy } from './effects.ts';
@@ -73,8 +73,7 @@ function isRolled(member: Member): boolean {
 }
 
 function planOnCopy(world: World): { last: Plan; notes: Note[] } {
-  const { workers, pools, sharedTokens } = world.records;
-  const records = { workers: new Map(workers), pools: new Map(pools), sharedTokens: new Map(sharedTokens) };
+  const records = copyRecords(world.records);
   const notes: Note[] = [];
   for (let passes = 1; ; passes++) {
     const last = plan({ ...world, records });

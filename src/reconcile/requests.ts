@@ -22,11 +22,11 @@ export interface Intent {
   notes: Note[];
 }
 
-export function notFound(kind: 'pool' | 'worker', name: string, names: readonly string[]): Refusal {
+export function notFound(kind: 'pool' | 'worker' | 'host', name: string, names: readonly string[]): Refusal {
   const hint = names.length > 0 ? `; the nearest is ${nearest(name, names)}` : '';
   return new Refusal(
     'notFound',
-    kind === 'pool' ? 'PoolNotFound' : 'WorkerNotFound',
+    { pool: 'PoolNotFound', worker: 'WorkerNotFound', host: 'HostNotFound' }[kind],
     `there is no ${kind} named ${name}${hint}`,
   );
 }

@@ -10,7 +10,7 @@ import { type Config, sharedLabel } from '../config/config.ts';
 import type { Claim, ClusterView } from '../model/cluster.ts';
 import type { HostView } from '../model/hypervisor.ts';
 import type { Observed } from '../model/observed.ts';
-import type { Records } from '../model/records.ts';
+import { copyRecords, type Records } from '../model/records.ts';
 import type { Worker } from '../model/worker.ts';
 import { Archive } from '../state/archive.ts';
 import { EventLog } from '../state/events.ts';
@@ -29,10 +29,7 @@ export interface Saved {
 /** Works beside a running daemon. */
 export function readState(stateDir: string): Saved {
   const path = join(stateDir, 'drover.db');
-  if (!existsSync(path)) {
-    const records = { workers: new Map(), pools: new Map(), sharedTokens: new Map() };
-    return { records, certificateExpiries: new Map() };
-  }
+  if (!existsSync(path)) return { records: copyRecords(), certificateExpiries: new Map() };
   const db = new Sqlite(path, { readonly: true });
   try {
     const { records } = new SqliteStore(db, new EventLog(db, QUIET));

@@ -29,5 +29,8 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE digests (path TEXT PRIMARY KEY, stamp TEXT NOT NULL, digest TEXT NOT NULL) STRICT;
   CREATE TABLE consoles (name TEXT PRIMARY KEY, saved_at INTEGER NOT NULL, log BLOB NOT NULL) STRICT;
   `,
-  'CREATE TABLE machines (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;',
+  `
+  CREATE TABLE hosts (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
+  CREATE TABLE machines (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
+  `,
 ];

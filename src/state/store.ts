@@ -2,6 +2,7 @@ import type { Database, Statement } from 'better-sqlite3';
 import { Fault, messageOf } from '../common/fault.ts';
 import {
   applyWrite,
+  hostRecordSchema,
   type MutableRecords,
   type Note,
   poolRecordSchema,
@@ -80,6 +81,9 @@ export class SqliteStore implements Store {
       case 'dropPool':
         this.run('DELETE FROM pools WHERE name = ?', write.name);
         break;
+      case 'putHost':
+        this.run('REPLACE INTO hosts VALUES (?, ?)', write.host.name, write.host);
+        break;
       case 'putSharedToken':
         this.run('REPLACE INTO shared_tokens VALUES (?, ?)', write.token.id, write.token);
         break;
@@ -112,10 +116,14 @@ function load(db: Database): MutableRecords {
       slot: slotSchema.parse(JSON.parse(row.slot)),
     }));
   const pools = poolRecordSchema.array().parse(rows('pools'));
+  // An uninstall reads a database without migrating it.
+  const hosts =
+    db.pragma('user_version', { simple: true }) === 1 ? [] : hostRecordSchema.array().parse(rows('hosts'));
   const tokens = sharedTokenSchema.array().parse(rows('shared_tokens'));
   return {
     workers: new Map(workers.map((worker) => [worker.id, worker])),
     pools: new Map(pools.map((pool) => [pool.name, pool])),
+    hosts: new Map(hosts.map((host) => [host.name, host])),
     sharedTokens: new Map(tokens.map((token) => [token.id, token])),
   };
 }

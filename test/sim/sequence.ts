@@ -2,10 +2,11 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { HOUR, MINUTE, SECOND } from '../../src/common/units.ts';
+import { copyRecords } from '../../src/model/records.ts';
 import * as requests from '../../src/reconcile/requests.ts';
 import type { FakeDomain } from './fakes/host.ts';
 import { pin } from './scenarios.ts';
-import { copyOf, MISHAPS, Simulation } from './simulation.ts';
+import { MISHAPS, Simulation } from './simulation.ts';
 import { INSTALLATION } from './site.ts';
 import { converge, traced } from './verdict.ts';
 
@@ -17,7 +18,7 @@ interface Scene {
   pick<T>(items: readonly T[]): T;
   /** A time from now. */
   soon(): number;
-  backups: ReturnType<typeof copyOf>[];
+  backups: ReturnType<typeof copyRecords>[];
 }
 
 function onWorker(act: (scene: Scene, domain: FakeDomain) => unknown) {
@@ -39,7 +40,7 @@ function marksAreWhole({ site, records }: Simulation) {
 function restore({ sim }: Scene, records: Simulation['records']) {
   if (!marksAreWhole(sim)) return;
   sim.crash();
-  sim.records = copyOf(records);
+  sim.records = copyRecords(records);
 }
 
 const moves: Record<string, (scene: Scene) => unknown> = {
@@ -105,7 +106,7 @@ const moves: Record<string, (scene: Scene) => unknown> = {
   'a record is deleted': onWorker(({ sim }, { mark }) => sim.site.zone.set(mark.slot.fqdn, 'AAAA', [])),
   'RBAC is deleted': onWorker(({ sim }) => sim.site.cluster.rbac.delete(INSTALLATION)),
 
-  'back up': ({ sim, backups }) => backups.push(copyOf(sim.records)),
+  'back up': ({ sim, backups }) => backups.push(copyRecords(sim.records)),
   'restore a backup': (scene) => restore(scene, scene.pick(scene.backups)),
 };
 
@@ -152,7 +153,7 @@ export async function playSequence(seed: number, reserve = false) {
   const pick = (items) =>
     items[createHash('sha256').update(`moves/${seed}/${draws++}`).digest().readUInt32BE() % items.length];
   // The first backup is an empty state directory.
-  const scene = { sim, pick, soon: () => sim.now + pick(SPANS), backups: [copyOf(sim.records)] };
+  const scene = { sim, pick, soon: () => sim.now + pick(SPANS), backups: [copyRecords(sim.records)] };
   await traced(sim, `seed ${seed}${reserve ? ' with a reserve' : ''}`, async () => {
     sim.edit({ replicas: pick([1, 2, 3]) });
     if (reserve) sim.edit({ standby: pick([1, 2]) });

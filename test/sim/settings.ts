@@ -16,8 +16,9 @@ export interface Settings {
   disks?: boolean;
   /** Each worker needs the host's one device. */
   device?: boolean;
-  /** There is a host `other` too, which comes first. Only for planning: no fake stands behind it. */
+  /** There is a host `other` too, which comes first. Only `TwoHosts` has a fake behind it. */
   twoHosts?: boolean;
+  placement?: 'pack';
 }
 
 export const FIRST: Settings = {
@@ -55,6 +56,7 @@ export function configOf(settings: Settings): Config {
       w: {
         replicas,
         memory,
+        placement: settings.placement,
         standby: settings.standby,
         prePull: settings.prePull,
         labels: { tier },

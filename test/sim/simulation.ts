@@ -5,7 +5,7 @@ import { setImmediate as flush } from 'node:timers/promises';
 import { Fault } from '../../src/common/fault.ts';
 import { HOUR, MINUTE, SECOND } from '../../src/common/units.ts';
 import { Refusal } from '../../src/model/control.ts';
-import { applyWrite, type MutableRecords } from '../../src/model/records.ts';
+import { applyWrite, copyRecords } from '../../src/model/records.ts';
 import { Engine } from '../../src/reconcile/engine.ts';
 import type { Intent } from '../../src/reconcile/requests.ts';
 import type { World } from '../../src/reconcile/world.ts';
@@ -25,15 +25,11 @@ const RESTART = 2 * SECOND;
 const OUTAGE = 15 * SECOND;
 const quiet = () => {};
 
-export function copyOf({ workers, pools, sharedTokens }: MutableRecords): MutableRecords {
-  return { workers: new Map(workers), pools: new Map(pools), sharedTokens: new Map(sharedTokens) };
-}
-
 export class Simulation {
   readonly site = new Site();
   readonly safety = new Safety(this.site);
   settings = FIRST;
-  records: MutableRecords = { workers: new Map(), pools: new Map(), sharedTokens: new Map() };
+  records = copyRecords();
   /** Each commit and each call that changed or could have changed something, in order. */
   readonly effects: string[] = [];
   /** What goes wrong at an effect, by its place in `effects`. */

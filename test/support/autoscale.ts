@@ -27,7 +27,7 @@ export const asking = (requests) => ({ name: 'c', resources: { requests } });
 
 export class Yard {
   now = Date.UTC(2030, 0, 1);
-  records = { workers: new Map(), pools: new Map(), sharedTokens: new Map() };
+  records = { workers: new Map(), pools: new Map(), hosts: new Map(), sharedTokens: new Map() };
   nodes = new Map();
   pods = new Map();
   daemons = new Map();

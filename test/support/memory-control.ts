@@ -103,10 +103,19 @@ export class MemoryControl {
     };
   }
 
+  hostState = 'active';
+
+  changeHost(_name, action) {
+    this.hostState = { stop: 'stopped', start: 'active', evacuate: 'evacuated', forget: 'forgotten' }[action];
+    return this.hosts()[0];
+  }
+
   hosts() {
     return [
       {
         name: 'hyper',
+        kind: 'hypervisor',
+        state: this.hostState,
         uri: 'test:///default',
         reachable: true,
         message: '',

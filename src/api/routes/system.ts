@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { type Control, Refusal } from '../../model/control.ts';
-import { hostResourceSchema, statusResourceSchema } from '../../model/resources.ts';
-import { listOf, problems, type Routes } from '../schemas.ts';
+import { statusResourceSchema } from '../../model/resources.ts';
+import { problems, type Routes } from '../schemas.ts';
 
 const ok = { 200: z.object({ ok: z.boolean() }), ...problems };
 
@@ -37,11 +37,5 @@ export function systemRoutes(app: Routes, control: Control): void {
       },
     },
     () => control.status(),
-  );
-
-  app.get(
-    '/v1/hosts',
-    { schema: { summary: 'List hosts', response: { 200: listOf(hostResourceSchema), ...problems } } },
-    () => ({ items: control.hosts() }),
   );
 }

@@ -102,6 +102,7 @@ function describeHost(host: HostResource, workers: WorkerResource[]): string[] {
     fields({
       Host: host.name,
       URI: host.uri,
+      State: host.state,
       Reachable: yesNo(host.reachable),
       Message: host.message,
       Accelerator: host.accelerator,

@@ -84,6 +84,11 @@ export const pool = z.strictObject({
     'rolls',
     'Where workers may run. Default: all that have its devices.',
   ),
+  placement: key(
+    v.oneOf('spread', 'pack').prefault('spread'),
+    'inPlace',
+    'For new workers: spread them over the hosts, or pack one host before the next.',
+  ),
   machines: key(
     z.array(v.text).min(1).optional(),
     'rolls',

@@ -100,6 +100,9 @@ needed=$(awk 'END { print $2 + $3 }' /drover/pieces)
 
 tell writing "writing \${needed}MiB to $named" || stop "drover no longer wants this machine installed"
 say "writing $named"
+# Or each piece would be flushed, and the partition table read again.
+udevadm control --exit
+exec 3<"$disk"
 put() { dd of="$disk" bs=1M seek="$1" count="$2" iflag=fullblock conv=notrunc status=none; }
 copy() { get "piece/$1" - | put "$2" "$3"; }
 # An old backup of the partition table is at the very end.
@@ -110,9 +113,8 @@ while read -r index start length kind; do
   fi || fail "cannot write $named at \${start}MiB: $(tail -n 1 /drover/errors)"
 done </drover/pieces
 sync
-blockdev --flushbufs "$disk"
+exec 3<&-
 blockdev --rereadpt "$disk"
-udevadm settle
 
 found=
 for number in "$sys"/*/partition; do

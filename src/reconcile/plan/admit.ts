@@ -7,7 +7,8 @@ import { isStandby, type Slot, type Spec } from '../../model/worker.ts';
 import type { Subject } from '../effects.ts';
 import type { Pass } from '../pass.ts';
 import { type Budget, needsOf } from './capacity.ts';
-import { hardwareOf, hostsWithFreeDevices } from './hardware.ts';
+import { hardwareOf } from './hardware.ts';
+import { closure, isConnecting, stateOf } from './hosts.ts';
 import { digestSubject, importSubject, knownDigest, storageSubject } from './images.ts';
 import type { Inventory } from './inventory.ts';
 import { drop, type Member, sayUnseen, update } from './member.ts';
@@ -27,15 +28,28 @@ export function planAdmission(
   const unfit = inventory.conflict(worker) ?? unfitSlot(pass, inventory, member, pool);
   if (unfit) return drop(pass, member, `it was never started: ${unfit}`);
   if (member.paused) return pass.say(subject, 'Paused', 'its pool is paused');
+  const { placement, estates } = inventory;
+  const elsewhere = (): ReturnType<typeof placement.ranked> =>
+    estates.of(worker.slot.name).length > 0
+      ? []
+      : placement.ranked(pool).filter((each) => each.host !== worker.slot.host);
+  const move = (to: string, why: string): void => {
+    placement.take(pool, to);
+    drop(pass, member, `it was never started: ${why}`);
+  };
+  const closed = !isConnecting(pass, worker.slot.host) && closure(pass, worker.slot.host);
+  if (closed && stateOf(pass, worker.slot.host) !== 'active')
+    return drop(pass, member, `it was never started: ${worker.slot.host} ${closed}`);
+  const [other] = closed ? elsewhere() : [];
+  if (other) return move(other.host, `${worker.slot.host} ${closed}`);
   if (!host || host.shuttingDown || !(budget || host.machine) || !pass.cluster)
     return sayUnseen(pass, subject, worker.slot.host);
   if (host.machine?.on) return drop(pass, member, 'it was never started: somebody has turned its machine on');
 
   const needs = needsOf(pass.config, pool, worker);
   const shortage = budget?.shortage(needs);
-  const movable = shortage?.reason === 'DeviceInUse' && inventory.estates.of(worker.slot.name).length === 0;
-  const other = movable && hostsWithFreeDevices(pass, pool).find((name) => pass.host(name));
-  if (other) return drop(pass, member, `it was never started: its devices are free on ${other}`);
+  const roomy = shortage && elsewhere().find(({ fits }) => fits);
+  if (roomy) return move(roomy.host, `${roomy.host} has room for it`);
   if (shortage) return pass.say(subject, shortage.reason, shortage.message, true);
   const newest = pass.cluster.facts.version;
   const version = pool.version ?? newest;
@@ -55,7 +69,7 @@ export function planAdmission(
   budget?.take(needs);
   update(pass, member, {
     spec: {
-      ...specOf(pass, pool, { imageDigest, version, ...inputsFor(pool, worker.slot.name) }),
+      ...specOf(pass, pool, worker.slot.host, { imageDigest, version, ...inputsFor(pool, worker.slot.name) }),
       ...hardwareOf(pass.config, pool, worker.slot.host),
       ...(isStandby(worker) && { standby: standbyInputs(pass, pool) }),
     },
@@ -65,13 +79,14 @@ export function planAdmission(
 function specOf(
   pass: Pass,
   pool: PoolConfig,
+  host: string,
   fixed: Pick<Spec, 'imageDigest' | 'version' | 'inputs' | 'defaulted'>,
 ): Spec {
   const { cpus, memory, disk } = pool;
   const { flavor } = pool.image;
   const ignition = flavor !== 'cloud-init' && { flavor };
   const registers = {
-    labels: Object.keys(labelsToRegister(pass.config, pool)),
+    labels: Object.keys(labelsToRegister(pass.config, pool, host)),
     taints: pool.taints.map(taintKey),
   };
   return { cpus, memory, disk, firmware: pool.image.firmware, ...ignition, registers, ...fixed };

@@ -4,6 +4,7 @@ import type { PoolRecord } from '../../model/records.ts';
 import type { Worker } from '../../model/worker.ts';
 import type { Subject } from '../effects.ts';
 import type { Pass } from '../pass.ts';
+import { isForgotten } from './hosts.ts';
 import { drop, lacksRootDisk, type Member, noteOn, update } from './member.ts';
 import { marksOnMachines } from './metal.ts';
 
@@ -86,9 +87,12 @@ export function planAdoption(pass: Pass, members: readonly Member[]): Set<string
       pass.warnings.push({ reason: 'NameDoubled', message });
     }
   }
+  // A stand-in holds the place of a worker that may be on a host which is out of view.
+  const allSeen = [...pass.world.hosts.values()].every(({ known }) => known);
   for (const name of behind) {
     const staying = [...present.values()].filter(
-      ({ slot, removal, role }) => slot.pool === name && !removal && role === 'active',
+      ({ slot, removal, role, standIn }) =>
+        slot.pool === name && !removal && role === 'active' && !(standIn && allSeen),
     );
     raiseSize(pass, name, staying.length);
   }
@@ -108,7 +112,7 @@ function marksInView(pass: Pass): Mark[] {
         const message = `the mark of ${name} on ${host} is damaged or from a newer drover, so it is left alone`;
         pass.warnings.push({ reason: 'UnreadableMark', message });
       }
-      return mark ? [{ ...mark, slot: { ...mark.slot, host } }] : [];
+      return mark && !isForgotten(pass, host, uuid) ? [{ ...mark, slot: { ...mark.slot, host } }] : [];
     }),
   );
 }

@@ -4,7 +4,7 @@ import { addressCount, FAMILIES } from '../../config/ranges.ts';
 import { type Nic, nodeAddresses, type Worker } from '../../model/worker.ts';
 import type { Pass } from '../pass.ts';
 import { poolSubject } from './adopt.ts';
-import { hostsWithFreeDevices } from './hardware.ts';
+import { closure, isConnecting, stateOf } from './hosts.ts';
 import type { Inventory } from './inventory.ts';
 import { noteOn } from './member.ts';
 import { takeMachines } from './metal.ts';
@@ -20,35 +20,17 @@ export function createWorkers(
   role: Worker['role'] = 'active',
 ): Trouble | undefined {
   if (pool.metal) return takeMachines(pass, inventory, pool, count);
-  // A host that has not been seen may hold workers that the records have lost.
-  const connecting = pool.hosts.some((host) => {
-    const observed = pass.world.hosts.get(host);
-    return observed?.known === false && observed.trouble.reason === 'Connecting';
-  });
-  const hosts = connecting ? [] : pool.hosts.filter((host) => pass.host(host));
-  const load = new Map(hosts.map((host) => [host, 0]));
-  for (const { slot } of pass.world.records.workers.values()) {
-    if (slot.pool === pool.name) load.set(slot.host, (load.get(slot.host) ?? 0) + 1);
-  }
+  const connecting = pool.hosts.filter((host) => isConnecting(pass, host));
   const supplies = pool.networks.map((network) => ({
     network,
     families: FAMILIES.filter((family) => network[family]).map((family) => inventory.free(network, family)),
   }));
 
-  const roomy = new Set(hostsWithFreeDevices(pass, pool));
-
   for (let made = 0; made < count; made++) {
     const vacancy = inventory.vacancy(pool);
-    hosts.sort(
-      (a, b) => Number(roomy.has(b)) - Number(roomy.has(a)) || (load.get(a) ?? 0) - (load.get(b) ?? 0),
-    );
-    const host = hosts.find((each) => !vacancy || each === vacancy.host);
-    if (host === undefined) {
-      return {
-        reason: 'HostUnreachable',
-        message: `waiting for ${pool.hosts.join(' or ')} to come into view`,
-      };
-    }
+    const hosts = connecting.length > 0 ? [] : inventory.placement.ranked(pool);
+    const host = hosts.find((each) => !vacancy || each.host === vacancy.host)?.host;
+    if (host === undefined) return noHost(pass, vacancy ? [vacancy.host] : pool.hosts);
     const doubt = vacancy?.parked === false ? undefined : inventory.estates.doubt(pool);
     if (doubt) return doubt;
     const nics: Nic[] = [];
@@ -66,8 +48,7 @@ export function createWorkers(
       });
     }
     inventory.take(nics.flatMap(({ addresses }) => addresses));
-    load.set(host, (load.get(host) ?? 0) + 1);
-    if (pool.devices.length > 0) roomy.delete(host);
+    inventory.placement.take(pool, host);
     const { name, skipped } = vacancy ? inventory.takeVacancy(vacancy) : inventory.takeName(pool.name);
     for (const [other, holder] of skipped) {
       pass.notes.push(
@@ -79,4 +60,14 @@ export function createWorkers(
     recordWorker(pass, newWorker(pass, slot, role), message);
   }
   return undefined;
+}
+
+function noHost(pass: Pass, hosts: readonly string[]): Trouble {
+  const unseen = hosts.filter((host) => stateOf(pass, host) === 'active');
+  if (unseen.length > 0)
+    return { reason: 'HostUnreachable', message: `waiting for ${unseen.join(' or ')} to come into view` };
+  return {
+    reason: 'NoActiveHost',
+    message: hosts.map((host) => `${host} ${closure(pass, host)}`).join('; '),
+  };
 }

@@ -31,30 +31,45 @@ export function block(pass: Pass, { worker, blockers }: Member, cause: Cause): v
 }
 
 /** Whether the user's settings now let it go with its pods. Time in which none could be evicted does not count. */
-export function isOutOfPatience(pass: Pass, { policy, watchedSince }: Member, { at }: Removal): boolean {
+export function isOutOfPatience(
+  pass: Pass,
+  { policy, watchedSince }: Member,
+  { at }: Pick<Removal, 'at'>,
+): boolean {
   const { forceAfterTimeout, timeout } = policy.drain;
   return forceAfterTimeout && pass.reached(Math.max(at, watchedSince ?? pass.now) + timeout);
 }
 
 /** Empties the worker's Node, and moves on to deleting once nothing stands in the way. */
 export function planDrain(pass: Pass, member: Member, removal: Removal): void {
-  const { worker, subject, policy } = member;
-  const finish = (message: string, type?: 'Warning'): void => {
-    const note = noteOn(subject, 'Drained', message, type);
-    update(pass, member, { removal: { ...removal, stage: 'deleting' } }, note);
-  };
-  if (removal.force) return finish('not drained, as its removal was forced', 'Warning');
-  if (!pass.cluster) return sayUnseen(pass, subject, worker.slot.host);
+  const forced = { message: 'not drained, as its removal was forced', type: 'Warning' } as const;
+  const drained = removal.force ? forced : drainNode(pass, member, removal.at);
+  if (!drained) return;
+  const note = noteOn(member.subject, 'Drained', drained.message, drained.type);
+  update(pass, member, { removal: { ...removal, stage: 'deleting' } }, note);
+}
 
-  if (member.pinned.length === 0 && !hasLeftSharedNames(pass, member)) return;
+/** Says how the drain that began `at` has ended, once it has. Volumes hold it up only if the worker is to go. */
+export function drainNode(
+  pass: Pass,
+  member: Member,
+  at: number,
+): { message: string; type?: 'Warning' } | undefined {
+  const { worker, subject, policy } = member;
+  const atStake = (volumes: readonly PinnedVolume[]): readonly PinnedVolume[] =>
+    worker.removal ? volumes : [];
+  if (!pass.cluster) return void sayUnseen(pass, subject, worker.slot.host);
+
+  if (atStake(member.pinned).length === 0 && !hasLeftSharedNames(pass, member)) return undefined;
 
   // Asked again as soon as the watch shows a change, and at intervals in case it shows none.
   const watched = pass.cluster.podsOn(worker.slot.name).map(({ uid, terminating }) => [uid, terminating]);
-  const occasion = JSON.stringify([removal.at, member.node?.unschedulable, member.pinned.length, watched]);
+  const occasion = JSON.stringify([at, member.node?.unschedulable, member.pinned.length, watched]);
   const { found, fresh } = survey(pass, member, occasion);
-  if (!found) return pass.say(subject, 'Draining', 'looking at its pods');
+  if (!found) return void pass.say(subject, 'Draining', 'looking at its pods');
 
-  const { node, pods, pinned } = found;
+  const { node, pods } = found;
+  const pinned = atStake(found.pinned);
   for (const volume of pinned) block(pass, member, volumeCause(volume, worker));
   // Pods with a pinned volume can run nowhere else, so a cordon or an eviction would only take them down.
   if (fresh) planNode(pass, member, pinned.length === 0);
@@ -63,12 +78,15 @@ export function planDrain(pass: Pass, member: Member, removal: Removal): void {
     ? []
     : pods.filter(({ terminating }) => !terminating || node?.ready);
   if (pinned.length === 0 && (!node || node.unschedulable)) {
-    if (fresh && left.length === 0) return finish('nothing is left on it');
-    if (fresh && isOutOfPatience(pass, member, removal))
-      return finish(`${counted(left.length, 'pod')} had not left when drain.timeout ran out`, 'Warning');
+    if (fresh && left.length === 0) return { message: 'nothing is left on it' };
+    if (fresh && isOutOfPatience(pass, member, { at }))
+      return {
+        message: `${counted(left.length, 'pod')} had not left when drain.timeout ran out`,
+        type: 'Warning',
+      };
     evict(pass, member, left, fresh);
   }
-  sayProgress(pass, member, left.length, pass.reached(removal.at + policy.drain.timeout));
+  return void sayProgress(pass, member, left.length, pass.reached(at + policy.drain.timeout));
 }
 
 function isPoweredOff(pass: Pass, { domain, stoppedSince }: Member): boolean {

@@ -5,6 +5,8 @@ import { FAMILIES, inRanges, usableAddresses } from '../../config/ranges.ts';
 import { allAddresses, type Nic, providerIdOf, type Worker } from '../../model/worker.ts';
 import type { Subject } from '../effects.ts';
 import type { Pass } from '../pass.ts';
+import type { Budget } from './capacity.ts';
+import { Placement } from './placement.ts';
 import { Estates, type RetainedDisk } from './retention.ts';
 
 /** How long a name that was foreign in DNS is passed over before it is tried again. */
@@ -21,6 +23,7 @@ function probeSubject({ name }: NetworkConfig): Subject {
 /** Who holds which name and address, drover's workers and everyone else alike. */
 export class Inventory {
   readonly estates: Estates;
+  readonly placement: Placement;
   private readonly pass: Pass;
   private readonly names = new Set<string>();
   private readonly addresses = new Set<string>();
@@ -31,8 +34,9 @@ export class Inventory {
   /** By pool: no lower number is free. */
   private readonly numbers = new Map<string, number>();
 
-  constructor(pass: Pass) {
+  constructor(pass: Pass, budgets: ReadonlyMap<string, Budget>) {
     this.pass = pass;
+    this.placement = new Placement(pass, budgets);
     this.estates = new Estates(pass);
     for (const { slot } of pass.world.records.workers.values()) {
       this.names.add(slot.name);

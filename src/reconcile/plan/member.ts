@@ -9,6 +9,7 @@ import type { Blocker } from '../../model/resources.ts';
 import { isStandby, markedSchema, providerIdOf, type Removal, type Worker } from '../../model/worker.ts';
 import type { Subject } from '../effects.ts';
 import type { Pass } from '../pass.ts';
+import { stateOf } from './hosts.ts';
 import { isFinal, isHandedOn } from './retention.ts';
 import { type Staleness, stalenessOf } from './staleness.ts';
 
@@ -20,6 +21,9 @@ export interface Member {
   pool: PoolConfig | undefined;
   policy: Pick<PoolConfig, 'joinTimeout' | 'shutdownTimeout' | 'drain' | 'rollout' | 'repair'>;
   paused: boolean;
+  /** As `drover host` has set its host. */
+  stopped: boolean;
+  evacuated: boolean;
   /** Undefined while its host cannot be seen. */
   host: HostView | undefined;
   domain: DomainView | undefined;
@@ -59,6 +63,8 @@ export function membersOf(pass: Pass): Member[] {
       pool,
       policy: pool ?? POOL_DEFAULTS,
       paused: pass.poolRecord(slot.pool)?.paused ?? false,
+      stopped: stateOf(pass, slot.host) === 'stopped',
+      evacuated: stateOf(pass, slot.host) === 'evacuated',
       host,
       domain,
       node,

@@ -6,8 +6,8 @@ import { addressCount, FAMILIES, inRanges } from '../../config/ranges.ts';
 import { type Mark, markOf } from '../../model/mark.ts';
 import { MARK_ANNOTATION, type MachineView, readMark } from '../../model/metal.ts';
 import { type Admitted, nodeAddresses, providerIdOf, type Slot, type Worker } from '../../model/worker.ts';
-import type { Subject } from '../effects.ts';
 import type { Pass } from '../pass.ts';
+import { closure, hostSubject, isConnecting, isForgotten } from './hosts.ts';
 import type { Inventory } from './inventory.ts';
 import { failWorker } from './join.ts';
 import type { Member } from './member.ts';
@@ -21,10 +21,6 @@ const MOST_POWER_TRIES = 4;
 
 /** Longer than a machine's power goes unchecked, so that one just turned on is not taken for off. */
 const STRAY_GRACE = MINUTE;
-
-function machineSubject(name: string): Subject {
-  return { key: `machine/${name}`, kind: 'host', name };
-}
 
 /** Records up to `count` workers on free machines, those that need no installing first. Returns what stopped it. */
 export function takeMachines(
@@ -58,17 +54,12 @@ export function takeMachines(
   return { reason: 'NoFreeMachine', message: ['no machine is free', ...causes].join('; ') };
 }
 
-function isConnecting({ world }: Pass, name: string): boolean {
-  const observed = world.hosts.get(name);
-  return observed?.known === false && observed.trouble.reason === 'Connecting';
-}
-
 function obstacleTo(pass: Pass, inventory: Inventory, pool: PoolConfig, name: string): string | undefined {
-  const observed = pass.world.hosts.get(name);
-  if (inventory.isTaken(name)) return 'has a worker';
-  if (!observed?.known) return `cannot be reached: ${observed?.trouble.message}`;
-  if (observed.value.machine?.on)
-    return 'is on, and drover did not turn it on; turn it off to let drover use it';
+  const view = pass.host(name);
+  if (inventory.isTaken(name) || view?.domains.length) return 'has a worker';
+  const closed = closure(pass, name);
+  if (closed) return closed;
+  if (view?.machine?.on) return 'is on, and drover did not turn it on; turn it off to let drover use it';
   const holder = inventory.nameHolder(name, pool.name);
   return holder && `has a name that is held by ${holder}`;
 }
@@ -141,6 +132,7 @@ export function marksOnMachines(pass: Pass): Mark[] {
       const slept = on && !held && installed?.tokenSecret ? installed.mark : undefined;
       const mark = slept ?? readMark(node.annotations[MARK_ANNOTATION]);
       if (!mark || node.providerID !== providerIdOf(mark.id) || workers.has(mark.id)) return [];
+      if (isForgotten(pass, name, mark.id)) return [];
       if (mark.createdAt <= (held?.mark?.createdAt ?? 0) || mark.slot.name !== name) return [];
       const others = [...workers.values()].flatMap(({ slot }) =>
         slot.name === name ? [] : nodeAddresses(slot),
@@ -161,10 +153,9 @@ export function planStrayNodes(pass: Pass): void {
     const providerID = providerIdOf(id);
     if (pass.cluster?.nodes.get(name)?.providerID !== providerID) continue;
     const why = 'an earlier installation registered it';
-    if (machine.on)
-      pass.say(machineSubject(name), 'StrayNode', `the Node ${name} is no worker: ${why}`, true);
+    if (machine.on) pass.say(hostSubject(name), 'StrayNode', `the Node ${name} is no worker: ${why}`, true);
     else if (pass.reached(pass.since(`${name}/stray`) + STRAY_GRACE))
-      pass.act(machineSubject(name), { kind: 'deleteNode', name, providerID }, { why });
+      pass.act(hostSubject(name), { kind: 'deleteNode', name, providerID }, { why });
   }
 }
 
@@ -180,7 +171,7 @@ export function planOnMachine(
     const mark = JSON.stringify(markOf(worker));
     if (node.annotations[MARK_ANNOTATION] === mark) return;
     const effect = { kind: 'patchNode', node, patch: { annotations: { [MARK_ANNOTATION]: mark } } } as const;
-    return pass.act(machineSubject(subject.name), effect, { variant: mark, why: 'its mark' });
+    return pass.act(hostSubject(subject.name), effect, { variant: mark, why: 'its mark' });
   }
   if (worker.joinedAt !== null) return;
   const { failures = 0, trouble } = pass.world.outcomes.get(subject.key, 'powerOn') ?? {};

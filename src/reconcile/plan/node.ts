@@ -39,7 +39,7 @@ export function planNode(pass: Pass, member: Member, cordon: boolean): void {
 }
 
 function metadataPatch(pass: Pass, { worker }: Member, node: NodeView, pool: PoolConfig): NodePatch {
-  const labels = labelsOf(pass.config, pool);
+  const labels = labelsOf(pass.config, pool, worker.slot.host);
   const managed = JSON.stringify({
     labels: Object.keys(labels).sort(),
     annotations: Object.keys(pool.annotations).sort(),

@@ -4,6 +4,7 @@ import { counted } from '../../common/text.ts';
 import { isStandby } from '../../model/worker.ts';
 import { Pass } from '../pass.ts';
 import type { World } from '../world.ts';
+import { planAbsence, planRevenants } from './absence.ts';
 import { planAdoption, planPoolRecords } from './adopt.ts';
 import { Budget } from './capacity.ts';
 import { planImages } from './images.ts';
@@ -56,8 +57,9 @@ export function plan(world: World): Plan {
   planLooseTokens(pass, everyHostSeen && unsettled.size === 0);
 
   if (unsettled.size === 0) planStrayNodes(pass);
+  planRevenants(pass);
 
-  const inventory = new Inventory(pass);
+  const inventory = new Inventory(pass, result.budgets);
   inventory.planProbes();
   const around = {
     inventory,
@@ -72,6 +74,7 @@ export function plan(world: World): Plan {
     if (!isStandby(member.worker)) byPool.get(member.worker.slot.pool)?.push(member);
     // Until its host is in view, the mark there may be newer than the record.
     if (!member.changed && member.host && member.worker.spec) noteMilestones(pass, member);
+    if (!member.changed) planAbsence(pass, member, result.repairPause);
   }
 
   planAutoscale(pass, byPool, result.budgets);

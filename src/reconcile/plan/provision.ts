@@ -5,6 +5,7 @@ import type { ClusterFacts } from '../../model/cluster.ts';
 import { markOf } from '../../model/mark.ts';
 import { type Admitted, isStandby } from '../../model/worker.ts';
 import type { Pass } from '../pass.ts';
+import { stateOf } from './hosts.ts';
 import { FOREIGN_NAME_MEMORY, type Inventory } from './inventory.ts';
 import { keepDns, keepDomain, keepReservations } from './machine.ts';
 import { type Member, remove, sayUnseen, update } from './member.ts';
@@ -20,6 +21,8 @@ export function planProvisioning(pass: Pass, inventory: Inventory, member: Membe
   if (!pass.cluster) return sayUnseen(pass, subject, worker.slot.host);
   if (!pool || member.staleness.edited.length > 0)
     return remove(pass, member, 'roll', 'its pool changed before it started');
+  const state = stateOf(pass, worker.slot.host);
+  if (state !== 'active') return remove(pass, member, 'roll', `its host was ${state} before it started`);
   const conflict = inventory.conflict(worker);
   if (conflict) return remove(pass, member, 'nameTaken', conflict);
   if (outcomes.get(subject.key, 'publishDns')?.trouble?.reason === 'NameTaken')
@@ -61,7 +64,9 @@ function guestOf(pass: Pass, worker: Admitted, pool: PoolConfig, facts: ClusterF
     slot: worker.slot,
     pool,
     labels: Object.fromEntries(
-      Object.entries(labelsToRegister(pass.config, pool)).filter(([key]) => labels.includes(key)),
+      Object.entries(labelsToRegister(pass.config, pool, worker.slot.host)).filter(([key]) =>
+        labels.includes(key),
+      ),
     ),
     taints: pool.taints.filter((taint) => taints.includes(taintKey(taint))),
     site: pass.config.site,

@@ -15,7 +15,7 @@ const DELETED_NODE_WAIT = 30 * SECOND;
 const SETTLING = MINUTE;
 
 /** Its kubelet answers, so neither a reboot nor a replacement has anything to cure. */
-function isAlive(node: NodeView | undefined): boolean {
+export function isAlive(node: NodeView | undefined): boolean {
   return node !== undefined && (node.ready || node.noNetworkPlugin);
 }
 
@@ -27,8 +27,10 @@ function isSettling(pass: Pass, { worker, node, policy }: Member): boolean {
 /** Why no worker is rebooted or replaced for now; undefined if repair may go ahead. */
 export function repairPause(pass: Pass, members: readonly Member[]): string | undefined {
   if (!pass.cluster) return 'the cluster cannot be seen';
+  // Those that are down with their host have a cause of their own.
   const joined = members.filter(
-    ({ worker, paused }) => worker.joinedAt !== null && !worker.removal && !paused,
+    ({ worker, paused, host, stopped }) =>
+      worker.joinedAt !== null && !worker.removal && !paused && host && !stopped && !worker.absent,
   );
   // A Node that somebody deleted says nothing of an outage, and waiting would not bring it back.
   const unready = joined.filter(

@@ -42,6 +42,7 @@ function flawOf({ inventory }: Surroundings, member: Member): string | undefined
   if (!worker.spec) return undefined;
   const settings = outOfDate(staleness);
   if (settings.length > 0) return `it is out of date in ${settings.join(', ')}`;
+  if (member.evacuated || (member.stopped && !isParked(member))) return 'its host takes no workers';
   if (worker.replace === true) return 'its replacement was asked for';
   if (worker.provisionedAt === null || worker.failure) return undefined;
   if (worker.tokenSecret === null) return 'its token was lost with the state, so it could never join';
@@ -72,7 +73,8 @@ export function drawOnReserve(
     const { worker, subject, host, staleness } = member;
     const replaced = taken < missing ? undefined : waiting[taken - missing];
     if (taken >= missing && !(replaced && worker.spec)) continue;
-    if (worker.removal || worker.failure || !host || host.shuttingDown || !staleness.judged) continue;
+    if (worker.removal || worker.failure || member.stopped || !host || host.shuttingDown || !staleness.judged)
+      continue;
     if (flawOf(around, member) || !around.budgets.get(worker.slot.host)?.wake(worker)) continue;
     const parked = isParked(member);
     const note = parked

@@ -6,6 +6,7 @@ import type { PinnedVolume } from '../../model/cluster.ts';
 import type { DataDiskView } from '../../model/hypervisor.ts';
 import type { DataDisk, Removal, Worker } from '../../model/worker.ts';
 import type { Pass } from '../pass.ts';
+import { stateOf } from './hosts.ts';
 
 // A retained disk belongs to a worker's name. The hosts' volumes are the only record of it.
 
@@ -88,7 +89,7 @@ export class Estates {
   /** A disk that is out of view may be there, and its name must not start again with an empty one. */
   doubt(pool: PoolConfig): Trouble | undefined {
     if (!retains(pool)) return undefined;
-    for (const host of pool.hosts) {
+    for (const host of pool.hosts.filter((each) => stateOf(this.pass, each) !== 'forgotten')) {
       const [storage, own] = [this.pass.host(host)?.storage, this.pass.config.hosts.get(host)?.storagePool];
       const hidden = dataDisksOf(pool).find(
         ({ retain, storagePool = own }) =>

@@ -12,9 +12,9 @@ import { victimsAmong } from './victims.ts';
 
 const HOOK_EVERY = 10 * SECOND;
 
-export function wantsReplacing({ worker, staleness, pool }: Member): boolean {
+export function wantsReplacing({ worker, staleness, pool, evacuated }: Member): boolean {
   if (!pool) return false;
-  if (worker.replace === true) return true;
+  if (worker.replace === true || evacuated) return true;
   if (worker.replace === 'ifOutOfDate') return outOfDate(staleness).length > 0;
   return pool.rollout.trigger === 'auto' && staleness.edited.length > 0;
 }
@@ -27,6 +27,7 @@ export function isDue(member: Member): boolean {
     worker.provisionedAt !== null &&
     !worker.failure &&
     !worker.protected &&
+    !member.stopped &&
     pinned.length === 0
   );
 }
@@ -79,7 +80,8 @@ export function planRoll(
   return { reason: 'Rolling', message: `${counted(due.length, 'worker')} still to replace${detail}` };
 }
 
-function whyDue({ staleness }: Member): string {
+function whyDue({ staleness, evacuated }: Member): string {
+  if (evacuated) return 'its host is being evacuated';
   const settings = outOfDate(staleness);
   return settings.length > 0
     ? `it is out of date in ${settings.join(', ')}`

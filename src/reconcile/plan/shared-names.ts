@@ -4,6 +4,7 @@ import type { PoolRecord } from '../../model/records.ts';
 import { nodeAddresses } from '../../model/worker.ts';
 import type { Subject } from '../effects.ts';
 import type { Pass } from '../pass.ts';
+import { isConnecting } from './hosts.ts';
 import { DNS_CHECK_EVERY } from './machine.ts';
 import type { Member } from './member.ts';
 
@@ -45,9 +46,11 @@ function wantedBy(
 }
 
 /** A drain that a volume blocks leaves the worker at work. */
-function isServing({ worker: { removal }, readySince, pinned }: Member): boolean {
+function isServing({ worker: { removal }, readySince, pinned, stopped }: Member): boolean {
   return (
-    readySince !== null && (!removal || (removal.stage === 'draining' && !removal.force && pinned.length > 0))
+    readySince !== null &&
+    !stopped &&
+    (!removal || (removal.stage === 'draining' && !removal.force && pinned.length > 0))
   );
 }
 
@@ -55,10 +58,7 @@ function isServing({ worker: { removal }, readySince, pinned }: Member): boolean
 function point(pass: Pass, fqdn: string, serving: readonly Member[]): boolean {
   if (!pass.config.dns) return true;
   const subject = subjectOf(fqdn);
-  // A host not yet seen may hold workers that the records have lost.
-  const connecting = [...pass.world.hosts.values()].some(
-    (host) => !host.known && host.trouble.reason === 'Connecting',
-  );
+  const connecting = [...pass.world.hosts.keys()].filter((host) => isConnecting(pass, host)).length > 0;
   if (!pass.cluster || connecting) return false;
   const addresses = serving.flatMap(({ worker }) => nodeAddresses(worker.slot)).sort();
   const entry = { id: 'shared', fqdn, addresses, published: false, shared: true };

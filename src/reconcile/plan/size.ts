@@ -5,6 +5,7 @@ import type { Pass } from '../pass.ts';
 import { needsOf } from './capacity.ts';
 import { createWorkers } from './create.ts';
 import { handsOver } from './hardware.ts';
+import { stateOf } from './hosts.ts';
 import { isAvailable, type Member, noteOn, remove, update } from './member.ts';
 import { drawOnReserve } from './reserve.ts';
 import { isDue, planRoll, wantsReplacing } from './roll.ts';
@@ -23,9 +24,11 @@ export function planSize(
   pass: Pass,
   around: Surroundings,
   record: PoolRecord,
-  members: readonly Member[],
+  all: readonly Member[],
   standbys: readonly Member[],
 ): Stalls {
+  const members = all.filter(({ worker }) => !worker.absent);
+  const absent = all.filter(({ worker }) => worker.absent && !worker.removal);
   if (callOff(pass, members)) return {};
   if (record.paused) return {};
   if (record.failures > 0 && hasRecovered(pass, record, members))
@@ -42,7 +45,9 @@ export function planSize(
   // These go in moments, and their successors should get the same name and room.
   const brief = leaving('failed', 'lost', 'nameTaken').filter(({ pinned }) => pinned.length === 0);
   const handing = leaving('request', 'repair', 'scaleDown').filter(handsOver);
-  const makingWay = brief.length + handing.length;
+  // No more are made for those whose host is back, though they do not count until they are Ready.
+  const returning = absent.filter(({ host }) => host);
+  const makingWay = brief.length + handing.length + returning.length;
 
   const current = staying.length - due.length;
   const excess = Math.max(staying.length - size - surge, current - size);
@@ -51,6 +56,7 @@ export function planSize(
     const among = current > size ? staying.filter((member) => !isDue(member)) : staying;
     return { size: shrink(pass, among, current > size ? current - size : excess, size) };
   }
+  if (noteStandIns(pass, staying, absent)) return {};
   const stalls: Stalls = {};
   if (missing > 0) {
     const short = Math.max(0, size - staying.length);
@@ -72,6 +78,24 @@ export function planSize(
   const noPlace = ['AddressesExhausted', 'NoFreeMachine'].includes(stalls.size?.reason ?? '');
   stalls.roll = planRoll(pass, pool, record, members, noRoom ?? (noPlace ? stalls.size : undefined));
   return stalls;
+}
+
+/** Workers made since one went absent are its stand-ins. Returns whether that changed a record. */
+function noteStandIns(pass: Pass, staying: readonly Member[], absent: readonly Member[]): boolean {
+  const marked = staying.filter(({ worker }) => worker.standIn);
+  const since = Math.min(...absent.map(({ worker }) => worker.absent ?? 0));
+  const fresh = staying.filter(
+    ({ worker }) => !worker.standIn && (worker.wokenAt ?? worker.createdAt) >= since,
+  );
+  const added = fresh.slice(0, Math.max(0, absent.length - marked.length));
+  // Its worker may be on a host that has not been seen since the records were lost.
+  const unseen = [...pass.world.hosts.keys()].some(
+    (host) => !pass.host(host) && stateOf(pass, host) === 'active',
+  );
+  const released = absent.length === 0 && !unseen ? marked : [];
+  for (const member of added) update(pass, member, { standIn: true });
+  for (const member of released) update(pass, member, { standIn: undefined });
+  return added.length + released.length > 0;
 }
 
 /** A worker made since the last failure has come up well, or the pool has all that it should. */

@@ -17,11 +17,18 @@ export function lastLook(
   objects: (found: Findings) => boolean,
 ): boolean {
   const { subject, worker } = member;
-  if (pass.succeeded(subject, 'shutdown', occasion) || pass.succeeded(subject, 'powerOff', occasion))
-    return true;
+  if (hasBegunToStop(pass, member, occasion)) return true;
   if (!pass.cluster) sayUnseen(pass, subject, worker.slot.host);
   const found = pass.cluster && freshSurvey(pass, member, occasion);
   return found !== undefined && !objects(found);
+}
+
+/** Also while the button is being pressed again, or the wait for the shutdown would start afresh each time. */
+export function hasBegunToStop({ world }: Pass, { subject }: Member, occasion: string): boolean {
+  return (['shutdown', 'powerOff'] as const).some((kind) => {
+    const last = world.outcomes.get(subject.key, kind);
+    return last?.variant === occasion && !last.trouble && last.repeats > 0;
+  });
 }
 
 /** Asks the guest to shut down, and cuts the power after its pool's timeout. Returns whether it is surely off. */

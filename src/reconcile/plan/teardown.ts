@@ -16,7 +16,7 @@ const OCCASION = 'removal';
  * success counts as proof. The domain goes last, since its mark is what would let a lost record be rebuilt.
  */
 export function planTeardown(pass: Pass, member: Member, worker: Admitted, removal: Removal): void {
-  const { subject, domain, node, host } = member;
+  const { subject, domain, host } = member;
   const { id, slot } = worker;
   // A full disk can refuse the mark, and deleting is what frees it.
   const unmarkable = (pass.world.outcomes.get(subject.key, 'conform')?.failures ?? 0) >= 3;
@@ -29,16 +29,12 @@ export function planTeardown(pass: Pass, member: Member, worker: Admitted, remov
 
   const removed = (effect: Effect, outOfView = true): boolean =>
     pass.ensure(subject, effect, outOfView, { variant: OCCASION });
-  const entry = dnsEntryOf(pass, worker);
   const parks =
     hasRetainedDisks(worker) &&
     isFinal(removal) &&
     host.storage.dataDisks.some(({ owner }) => owner === slot.name);
   const gone = [
-    removed({ kind: 'deleteNode', name: slot.name, providerID: providerIdOf(id) }, !node) &&
-      forgetNodePassword(pass, member, OCCASION),
-    removed({ kind: 'deleteToken', id: worker.tokenId }),
-    !entry || removed({ kind: 'withdrawDns', entry }),
+    removeTraces(pass, member),
     removed({ kind: 'release', host: slot.host, nics: slot.nics }),
     removed({ kind: 'deleteVolumes', host: slot.host, id }),
     !parks || removed({ kind: 'parkDisks', host: slot.host, worker: slot.name }),
@@ -46,6 +42,26 @@ export function planTeardown(pass: Pass, member: Member, worker: Admitted, remov
   // Dropping the record while the domain is still in view would get it adopted.
   if (gone.every(Boolean) && removed({ kind: 'undefine', host: slot.host, id }, !domain))
     finish(pass, member);
+}
+
+/** All of it that is not on its host. Returns whether that has gone. */
+function removeTraces(pass: Pass, member: Member): boolean {
+  const { worker, subject, node } = member;
+  const removed = (effect: Effect, outOfView = true): boolean =>
+    pass.ensure(subject, effect, outOfView, { variant: OCCASION });
+  const entry = dnsEntryOf(pass, worker);
+  return [
+    removed({ kind: 'deleteNode', name: worker.slot.name, providerID: providerIdOf(worker.id) }, !node) &&
+      forgetNodePassword(pass, member, OCCASION),
+    removed({ kind: 'deleteToken', id: worker.tokenId }),
+    !entry || removed({ kind: 'withdrawDns', entry }),
+  ].every(Boolean);
+}
+
+/** What is on a dead host stays there. */
+export function planForgetting(pass: Pass, member: Member): void {
+  if (removeTraces(pass, member))
+    drop(pass, member, 'forgotten with its host; its name and addresses are free');
 }
 
 /** Sends it back to draining if it has come into use since it was found empty. */

@@ -31,8 +31,9 @@ function rankOf(pass: Pass, { worker, node, pinned, pool, policy, staleness }: M
   // A volume on a retained disk lets it be replaced, but would block its removal for good.
   const retained = pass.volumesOn(worker.slot.name).some((volume) => isHandedOn(volume, worker, pool));
   return [
-    pinned.length > 0 || retained ? 2 : Number(blocked),
+    pinned.length > 0 || retained ? 2 : Number(blocked && !worker.standIn),
     standing,
+    Number(!worker.standIn),
     pods.length,
     -outOfDate(staleness).length,
     -number,

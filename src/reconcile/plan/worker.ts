@@ -3,6 +3,8 @@ import type { Pass } from '../pass.ts';
 import { planAdmission } from './admit.ts';
 import type { Budget } from './capacity.ts';
 import { planDrain } from './drain.ts';
+import { planStopped } from './host-stop.ts';
+import { isForgotten } from './hosts.ts';
 import type { Inventory } from './inventory.ts';
 import { planFailed, planJoining } from './join.ts';
 import { keepDns, keepDomain, keepReservations, keepRunning } from './machine.ts';
@@ -12,7 +14,7 @@ import { planNode } from './node.ts';
 import { planProvisioning } from './provision.ts';
 import { planReboot, planRepair } from './repair.ts';
 import { planParking, planWaking } from './standby.ts';
-import { planTeardown } from './teardown.ts';
+import { planForgetting, planTeardown } from './teardown.ts';
 import { keepToken, revokeToken } from './tokens.ts';
 
 /** What all workers of a pass share. */
@@ -34,15 +36,20 @@ export function planWorker(pass: Pass, around: Surroundings, member: Member): vo
     else planAdmission(pass, around.inventory, member, around.budgets.get(worker.slot.host));
     return;
   }
+  if (isForgotten(pass, worker.slot.host, worker.id)) return planForgetting(pass, member);
   if (worker.provisionedAt !== null && worker.removal?.stage !== 'deleting') planToken(pass, member);
   if (!host || host.shuttingDown) {
-    if (!worker.removal) planNode(pass, member, false);
+    if (!worker.removal) planNode(pass, member, member.stopped);
+    if (member.stopped)
+      return pass.say(subject, 'HostStopped', `${worker.slot.host} is stopped, and cannot be reached`);
     return sayUnseen(pass, subject, worker.slot.host);
   }
   if (worker.removal?.stage === 'deleting') return planTeardown(pass, member, worker, worker.removal);
   // Found running on a machine whose own record does not have it yet.
   if (host.machine && worker.joinedAt !== null && !member.domain)
     return void keepDomain(pass, member, worker);
+  const lives = worker.provisionedAt !== null && !worker.removal && !worker.failure && !isStandby(worker);
+  if (member.stopped && lives) return planStopped(pass, member, worker);
   const idle = member.paused || worker.removal || worker.failure;
   if (idle && member.domain) keepDomain(pass, member, worker);
   if (member.paused) {
@@ -60,7 +67,7 @@ export function planWorker(pass: Pass, around: Surroundings, member: Member): vo
 /** The token lives from provisioning, or from waking, until the worker has joined, failed or been told to go. */
 function planToken(pass: Pass, member: Member): void {
   const { joinedAt, failure, removal } = member.worker;
-  if (joinedAt !== null || member.node || failure || removal || isStandby(member.worker))
+  if (joinedAt !== null || member.node || failure || removal || member.stopped || isStandby(member.worker))
     revokeToken(pass, member);
   else keepToken(pass, member);
 }
@@ -73,7 +80,7 @@ function planLeaving(
   removal: Removal,
 ): void {
   planDrain(pass, member, removal);
-  if (worker.joinedAt === null || lacksRootDisk(member)) return;
+  if (worker.joinedAt === null || lacksRootDisk(member) || member.stopped) return;
   // A drain can wait for days, and the worker serves meanwhile. One that is off stays so, if that lets it go.
   const { blockers, domain } = member;
   if (!pass.cluster || domain?.state === 'saved' || blockers.some(({ kind }) => kind === 'volume')) {

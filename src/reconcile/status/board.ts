@@ -55,10 +55,10 @@ export class Board {
       const last = this.services.find((each) => each.kind === kind && each.name === name);
       const wasDown = last !== undefined && !last.ok && !last.connecting;
       if (connecting || ok !== wasDown) continue;
-      const about = {
-        kind: kind === 'libvirt' ? 'host' : 'system',
-        name: kind === 'libvirt' ? name : kind,
-      } as const;
+      const about =
+        kind === 'libvirt' || kind === 'power'
+          ? ({ kind: 'host', name } as const)
+          : ({ kind: 'system', name: kind } as const);
       if (ok) this.report({ ...about, type: 'Normal', reason: 'ServiceBack', message: `${kind} is back` });
       else
         this.report({

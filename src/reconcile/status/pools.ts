@@ -29,7 +29,7 @@ export function poolStatus(
     name,
     replicas,
     ready: workers.filter(({ phase }) => phase === 'Ready').length,
-    current: workers.length,
+    current: workers.filter(({ conditions }) => !conditions.some(({ type }) => type === 'Absent')).length,
     upToDate: workers.filter(({ outOfDate }) => outOfDate.length === 0).length,
     ...reserve,
     paused,

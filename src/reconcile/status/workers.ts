@@ -82,6 +82,15 @@ function findingsOf(pass: Pass, member: Member): Finding[] {
   ];
   if (isStandby(worker))
     findings.push(finding('Parked', host && isParked(member) && worker.tokenSecret !== null));
+  if (worker.absent)
+    findings.push(
+      finding(
+        'Absent',
+        true,
+        { reason: 'HostUnreachable', message: 'another worker stands in for it' },
+        worker.absent,
+      ),
+    );
   if (failure) findings.push(finding('Failed', true, failure, failure.at));
   if (removal) {
     const reason = removal.cause.replace(/^./, (letter) => letter.toUpperCase());

@@ -1,0 +1,201 @@
+import assert from 'node:assert/strict';
+import t from 'tap';
+import { GiB, MINUTE, SECOND } from '../../src/common/units.ts';
+import { changeHost } from '../../src/reconcile/host-requests.ts';
+import { scale } from '../../src/reconcile/requests.ts';
+import { pin } from './scenarios.ts';
+import { MISHAPS } from './simulation.ts';
+import { TwoHosts } from './two-hosts.ts';
+import { amiss, converge, traced } from './verdict.ts';
+
+async function running(replicas, settings = {}) {
+  const sim = new TwoHosts();
+  sim.edit({ replicas, ...settings });
+  await sim.until(() => amiss(sim, replicas));
+  await sim.run(10 * SECOND);
+  return sim;
+}
+
+const spread = (sim) => [sim.on('other').length, sim.on('local').length];
+const resize = (sim, size) => assert.ok(sim.request((world) => scale(world, 'w', size)));
+const serving = ({ site }) => site.workers().filter((domain) => site.isServing(domain));
+const until = (sim, what, holds) => sim.until(() => (holds() ? undefined : `not ${what}`));
+const ids = ({ site }) => site.workers().map(({ uuid }) => uuid);
+
+const CHANGES = {
+  async 'losing a host and getting it back'(sim) {
+    const before = ids(sim);
+    sim.powerFails();
+    await until(sim, 'made up for', () => serving(sim).length === 2);
+    await sim.run(10 * SECOND);
+    sim.comesBack();
+    await converge(sim, 2);
+    assert.deepEqual(ids(sim), before, 'its own workers were not kept');
+  },
+  async 'stopping and starting a host'(sim) {
+    const [before, [domain]] = [ids(sim), sim.on('other')];
+    await sim.ask('stop');
+    await until(sim, 'off', () => domain.state === 'off' && !domain.autostart);
+    await sim.run(MINUTE);
+    assert.deepEqual([domain.state, sim.site.nodeOf(domain).unschedulable, ids(sim)], ['off', true, before]);
+    await sim.ask('start');
+    await converge(sim, 2);
+    assert.deepEqual(ids(sim), before);
+  },
+  async 'evacuating a host'(sim) {
+    sim.always = () => assert.ok(serving(sim).length >= 2, 'it went past maxUnavailable');
+    await sim.ask('evacuate');
+    await until(sim, 'empty', () => sim.on('other').length === 0);
+    await converge(sim, 2);
+  },
+  async 'forgetting a host'(sim) {
+    const [dead] = sim.on('other');
+    sim.powerFails();
+    await sim.ask('forget');
+    // Its disks have gone with it.
+    const { host } = sim.site;
+    for (const table of [host.domains, host.volumes]) table.delete(dead.uuid);
+    host.reservations = host.reservations.filter(({ mac }) => mac !== dead.mark.slot.nics[0].mac);
+    await converge(sim, 2);
+    assert.deepEqual(spread(sim), [0, 2]);
+  },
+};
+
+async function play(change, title, mishap?) {
+  const sim = await running(2);
+  return traced(sim, title, async () => {
+    for (const { name } of sim.site.workers())
+      sim.site.cluster.plantPod({ name: `on-${name}`, node: name, owner: 'controller' });
+    const before = sim.effects.length;
+    if (mishap) sim.mishaps.set(before + mishap.at, mishap.kind);
+    await change(sim);
+    return sim.effects.length - before;
+  });
+}
+
+for (const [name, change] of Object.entries(CHANGES)) {
+  await t.test(`${name} ends well whatever goes wrong`, async (t) => {
+    const effects = await play(change, name);
+    for (const kind of MISHAPS) {
+      for (let at = 0; at < effects; at++)
+        await play(change, `${name}, ${kind} at effect ${at}`, { at, kind });
+      t.ok(effects > 3, `with ${kind} at each of its ${effects} effects`);
+    }
+  });
+}
+
+await t.test('a host that is lost at any step of a creation leaks and doubles nothing', async (t) => {
+  for (let delay = 0; delay <= 400; delay += 20) {
+    const sim = await running(0);
+    await traced(sim, `lost after ${delay} ms`, async () => {
+      resize(sim, 2);
+      await sim.run(delay);
+      sim.powerFails();
+      await until(sim, 'made up for', () => serving(sim).length === 2);
+      sim.comesBack();
+      await converge(sim, 2);
+    });
+    t.equal(serving(sim).length, 2, `lost after ${delay} ms`);
+  }
+});
+
+await t.test('workers spread or pack, within memory, and are labelled with their host', async (t) => {
+  const sim = await running(4);
+  t.same(spread(sim), [2, 2]);
+  t.has(sim.site.nodeOf(sim.on('other')[0]).labels, {
+    'drover/host': 'other',
+    'topology.kubernetes.io/zone': 'other',
+  });
+  t.same(spread(await running(3, { placement: 'pack' })), [3, 0]);
+  t.same(spread(await running(3, { placement: 'pack', memory: '25GiB' })), [2, 1], 'on hosts of 64 GiB');
+});
+
+await t.test('a worker that waits for memory moves to the host that gets some', async (t) => {
+  const sim = await running(2, { memory: '40GiB' });
+  const hog = { uuid: 'hog', name: 'hog', state: 'running', cpus: 1, memory: 60 * GiB, mark: null };
+  sim.edit({ replicas: 1 });
+  await converge(sim, 1);
+  sim.site.host.domains.set('hog', hog);
+  sim.site.host.touch();
+  t.same(spread(sim), [1, 0]);
+  resize(sim, 2);
+  await sim.run(MINUTE);
+  sim.site.host.domains.delete('hog');
+  sim.site.host.touch();
+  await converge(sim, 2, MINUTE);
+  t.same(spread(sim), [1, 1]);
+});
+
+await t.test(
+  'Ready workers on a host that is cut off are left alone, and the other host goes on',
+  async (t) => {
+    const sim = await running(2);
+    const before = sim.effects.length;
+    sim.cutOff();
+    await sim.run(30 * MINUTE);
+    t.same(sim.effects.slice(before), []);
+    resize(sim, 3);
+    await sim.until(() => amiss(sim, 3), 10 * SECOND);
+    t.same(spread(sim), [1, 2]);
+  },
+);
+
+await t.test('half the workers down with their host is no outage, but all of them down is', async (t) => {
+  const sim = await running(4);
+  sim.site.partitionedUntil = sim.now + 10 * MINUTE;
+  sim.powerFails();
+  await sim.run(9 * MINUTE);
+  t.same(spread(sim), [2, 2]);
+  await until(sim, 'made up for', () => serving(sim).length === 4);
+  t.same(spread(sim), [2, 4]);
+});
+
+await t.test('with the state lost meanwhile, the stand-in still goes', async (t) => {
+  const sim = await running(2);
+  const before = ids(sim);
+  sim.powerFails();
+  await until(sim, 'made up for', () => serving(sim).length === 2);
+  sim.loseState();
+  await sim.run(MINUTE);
+  t.equal(serving(sim).length, 2);
+  sim.comesBack();
+  await converge(sim, 2);
+  t.same(ids(sim), before);
+});
+
+await t.test(
+  'a pinned volume does not hold up a stop, and does keep its worker from evacuation',
+  async (t) => {
+    const sim = await running(2);
+    const [domain] = sim.on('other');
+    pin(sim, domain);
+    await sim.ask('stop');
+    await sim.run(MINUTE);
+    t.equal(domain.state, 'off');
+    await sim.ask('evacuate');
+    await sim.run(10 * MINUTE);
+    t.ok(sim.site.isServing(domain));
+  },
+);
+
+await t.test("a forgotten host's workers are not adopted when it comes back, and are kept off", async (t) => {
+  const sim = await running(2);
+  const [old] = sim.on('other');
+  t.notOk(
+    sim.request((world) => changeHost(world, 'other', 'forget')),
+    'one that answers cannot be forgotten',
+  );
+  sim.powerFails();
+  await sim.ask('forget');
+  await until(sim, 'made up for', () => serving(sim).length === 2);
+  sim.comesBack();
+  await sim.run(MINUTE);
+  t.same([old.state, old.autostart, sim.records.workers.has(old.uuid)], ['off', false, false]);
+  t.same([sim.records.pools.get('w').replicas, serving(sim).length], [2, 2]);
+});
+
+await t.test('the last host cannot be evacuated', async (t) => {
+  const sim = await running(2);
+  await sim.ask('stop', 'local');
+  t.notOk(sim.request((world) => changeHost(world, 'other', 'evacuate')));
+});
