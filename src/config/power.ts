@@ -24,7 +24,7 @@ export function readPowerSecrets(
       );
     secrets.set(name, {
       password:
-        read('ipmi', 'passwordFile', power.ipmi?.passwordFile, passwordIn) ??
+        read('ipmi', 'passwordFile', power.ipmi?.passwordFile, ipmiPasswordIn) ??
         read('redfish', 'passwordFile', power.redfish?.passwordFile, passwordIn),
       caPem: read('redfish', 'caFile', power.redfish?.caFile, caIn),
     });
@@ -38,8 +38,20 @@ function passwordIn(text: string, file: string): string {
   return password;
 }
 
+function ipmiPasswordIn(text: string, file: string): string {
+  const password = passwordIn(text, file);
+  if (Buffer.byteLength(password) > 20)
+    throw new Error(`the password in ${file} is over IPMI's limit of 20 bytes`);
+  return password;
+}
+
 function caIn(text: string, file: string): string {
-  const certificates = certificatesIn(text);
-  if (certificates.length === 0) throw new Error(`${file} holds no PEM certificate`);
-  return certificates.join('');
+  let pem: string;
+  try {
+    pem = certificatesIn(text).join('');
+  } catch {
+    throw new Error(`${file} holds a damaged certificate`);
+  }
+  if (!pem) throw new Error(`${file} holds no PEM certificate`);
+  return pem;
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { SECOND } from '../../common/units.ts';
+import { MINUTE, SECOND } from '../../common/units.ts';
 import * as v from '../values.ts';
 import { key } from './key.ts';
 
@@ -11,7 +11,7 @@ const login = {
 const port = v.number(z.int().min(1).max(65535));
 
 const fingerprint = v.parsed('a SHA-256 fingerprint of 64 hex digits', (input) => {
-  const digits = input.replace(/^sha256[^=:]*[=:]|:/gi, '').toUpperCase();
+  const digits = input.replace(/^sha256[^=:]*[=:]|[:\s]/gi, '').toUpperCase();
   return /^[0-9A-F]{64}$/.test(digits) ? digits.match(/../g)?.join(':') : undefined;
 });
 
@@ -19,6 +19,11 @@ const ipmi = z.strictObject({
   host: key(v.hostName, 'restart', "The controller's address."),
   port: key(port.prefault(623), 'restart', 'Its UDP port.'),
   ...login,
+  user: key(
+    v.text.refine((user) => Buffer.byteLength(user) <= 16, 'IPMI takes at most 16 bytes'),
+    'restart',
+    "The controller's account.",
+  ),
   cipherSuite: key(v.number(z.int().min(1).max(17)).optional(), 'restart', 'Older controllers need 3.'),
   uefi: key(z.boolean().prefault(false), 'restart', 'Ask for a UEFI boot, and not a legacy one.'),
 });
@@ -55,7 +60,10 @@ export const drivers = z.strictObject({ ipmi, redfish, wakeOnLan, command });
 
 export const power = drivers.partial().extend({
   timeout: key(
-    v.duration(SECOND).prefault('30s'),
+    v
+      .duration(SECOND)
+      .refine((ms) => ms <= 10 * MINUTE, 'must be at most 10m')
+      .prefault('30s'),
     'restart',
     'How long an answer may take, and the power to follow a command.',
   ),

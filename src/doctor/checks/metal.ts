@@ -1,4 +1,5 @@
 import { Fault } from '../../common/fault.ts';
+import { SECOND } from '../../common/units.ts';
 import { runHook } from '../../local/hook.ts';
 import { interfaceOf } from '../../metal/netboot/dnsmasq-settings.ts';
 import { checkFiles } from '../../metal/netboot/files.ts';
@@ -7,6 +8,9 @@ import { type Check, pass, warn } from '../check.ts';
 import type { Site } from '../site.ts';
 
 const PROGRAMS = { dnsmasq: 'dnsmasq-base', 'qemu-img': 'qemu-utils', setpriv: 'util-linux' };
+
+/** Less than a check may take, so that the driver names the cause and leaves nothing running. */
+const PATIENCE = 7 * SECOND;
 
 export function metalChecks({ config, credentials, folder }: Site): Check[] {
   const { netboot, machines } = config;
@@ -30,11 +34,15 @@ export function metalChecks({ config, credentials, folder }: Site): Check[] {
       name: `power/${machine.name}`,
       remedy: `correct machines.${machine.name}.power, or the controller's own settings`,
       async run() {
-        const power = makePower(machine, {
-          ...credentials.power.get(machine.name),
-          folder,
-          addresses: () => [],
-        });
+        const timeout = Math.min(machine.power.timeout, PATIENCE);
+        const power = makePower(
+          { ...machine, power: { ...machine.power, timeout } },
+          {
+            ...credentials.power.get(machine.name),
+            folder,
+            addresses: () => [],
+          },
+        );
         if (!power.blind) return pass(`it is ${(await power.isOn()) ? 'on' : 'off'}`);
         return warn(
           'Wake-on-LAN cannot be checked',

@@ -1,11 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { Fault } from '../../common/fault.ts';
+import { Fault, troubleOf } from '../../common/fault.ts';
 import { formatDuration } from '../../common/units.ts';
 import type { MachineConfig } from '../../config/config.ts';
 import type { DriverSettings } from '../../config/sections/power.ts';
 import type { Power } from '../../model/metal.ts';
 import { commandDriver } from './command.ts';
 import type { Driver, DriverContext } from './driver.ts';
+import { eventually } from './eventually.ts';
 import { ipmiDriver } from './ipmi.ts';
 import { redfishDriver } from './redfish.ts';
 import { wakeOnLanDriver } from './wake-on-lan.ts';
@@ -18,8 +18,6 @@ const DRIVERS: { [K in Kind]: (settings: DriverSettings[K], context: DriverConte
   wakeOnLan: wakeOnLanDriver,
   command: commandDriver,
 };
-
-const LOOK_EVERY = 500;
 
 function driverOf<K extends Kind>(
   kind: K,
@@ -39,12 +37,10 @@ export function makePower(
   if (!driver) throw new Error(`the power of ${name} was not checked`);
 
   const follows = async (on: boolean): Promise<void> => {
-    for (const deadline = Date.now() + power.timeout; (await driver.isOn()) !== on; await sleep(LOOK_EVERY)) {
-      if (Date.now() < deadline) continue;
-      const [wanted, is] = on ? ['on', 'off'] : ['off', 'on'];
-      const late = formatDuration(power.timeout);
-      throw new Fault('PowerIgnored', `${name} is still ${is}, ${late} after it was told to turn ${wanted}`);
-    }
+    if (await eventually(async () => (await driver.isOn()) === on, power.timeout)) return;
+    const [wanted, is] = on ? ['on', 'off'] : ['off', 'on'];
+    const late = formatDuration(power.timeout);
+    throw new Fault('PowerIgnored', `${name} is still ${is}, ${late} after it was told to turn ${wanted}`);
   };
   return {
     blind: driver.blind ?? false,
@@ -56,7 +52,10 @@ export function makePower(
           'PowerIgnored',
           `the controller of ${name} took the order to boot from the network, and did not keep it`,
         );
-      if (boot === 'disk') await driver.bootOnce?.(boot);
+      if (boot === 'disk')
+        await driver.bootOnce?.(boot).catch((error: unknown) => {
+          if (troubleOf(error).reason !== 'PowerRefused') throw error;
+        });
       await driver.on();
       if (!driver.blind) await follows(true);
     },

@@ -37,6 +37,8 @@ export function ipmiDriver(settings: DriverSettings['ipmi'], context: DriverCont
       timeout,
     });
     if (failure === null) return output;
+    if (failure.startsWith('could not be run'))
+      throw new Fault('PowerUnreachable', `ipmitool ${failure}; install ipmitool`);
     const controller = `the controller of ${name} at ${host}`;
     if (/RAKP|unauthorized name|privilege level/i.test(errors))
       throw new Fault(
@@ -45,7 +47,7 @@ export function ipmiDriver(settings: DriverSettings['ipmi'], context: DriverCont
       );
     if (/cipher suite|algorithm/i.test(errors) && /open session/i.test(errors))
       throw new Fault('PowerRefused', `${controller} refused the cipher suite; try cipherSuite: 3`);
-    const silent = /Unable to establish|did not end|could not be run/.test(errors + failure);
+    const silent = /Unable to establish|did not end/.test(errors + failure);
     throw new Fault(
       silent ? 'PowerUnreachable' : 'PowerRefused',
       `${controller} ${silent ? 'does not answer' : `refused ${args.join(' ')}`}: ipmitool ${failure}`,

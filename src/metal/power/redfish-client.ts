@@ -3,6 +3,7 @@ import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { request } from 'node:https';
 import { isIP } from 'node:net';
 import { connect, type TLSSocket } from 'node:tls';
+import { z } from 'zod';
 import { Fault, messageOf } from '../../common/fault.ts';
 import { formatDuration, MiB } from '../../common/units.ts';
 import type { DriverSettings } from '../../config/sections/power.ts';
@@ -20,6 +21,8 @@ export type Send = (
   body?: object,
   headers?: Record<string, string>,
 ) => Promise<Reply>;
+
+export const link = z.object({ '@odata.id': z.string() });
 
 const SESSIONS = '/redfish/v1/SessionService/Sessions';
 
@@ -45,7 +48,10 @@ export class RedfishClient {
         this.send(method, path, body, { ...headers, ...proof });
     if (auth === 'basic')
       return use(as({ authorization: `Basic ${Buffer.from(`${user}:${password}`).toString('base64')}` }));
-    const { headers, status } = await this.send('POST', SESSIONS, { UserName: user, Password: password });
+    const { headers, status, body } = await this.send('POST', SESSIONS, {
+      UserName: user,
+      Password: password,
+    });
     const token = headers['x-auth-token'];
     if (typeof token !== 'string')
       throw new Fault('PowerRefused', `${this.title} gave no session, with HTTP status ${status}`);
@@ -53,11 +59,12 @@ export class RedfishClient {
     try {
       return await use(send);
     } finally {
-      if (headers.location) await send('DELETE', headers.location).catch(() => {});
+      const session = headers.location ?? link.safeParse(body).data?.['@odata.id'];
+      if (session) await send('DELETE', session).catch(() => {});
     }
   }
 
-  private readonly send: Send = async (method, link, body, extra) => {
+  private readonly send: Send = async (method, target, body, extra) => {
     const { url, user } = this.settings;
     const signal = AbortSignal.timeout(this.context.timeout);
     const socket = this.connect();
@@ -73,7 +80,7 @@ export class RedfishClient {
         ...extra,
       };
       // Of a link only the path is used, so none can lead the login elsewhere.
-      const path = new URL(link, url).pathname;
+      const path = new URL(target, url).pathname;
       const sent = request({ method, path, headers, createConnection: () => socket }).on('error', () => {});
       const [response] = (await once(sent.end(payload), 'response', { signal })) as [IncomingMessage];
       const status = response.statusCode ?? 0;
@@ -82,11 +89,14 @@ export class RedfishClient {
           'PowerRefused',
           `${this.title} refused the login of ${user}; check its password and rights`,
         );
-      return { status, headers: response.headers, body: await jsonOf(response) };
+      const json = await jsonOf(response, this.title);
+      // A body of no stated length seems complete when the deadline closes the socket.
+      signal.throwIfAborted();
+      return { status, headers: response.headers, body: json };
     } catch (error) {
       if (error instanceof Fault) throw error;
       const why = signal.aborted
-        ? `nothing came within ${formatDuration(this.context.timeout)}`
+        ? `no whole reply came within ${formatDuration(this.context.timeout)}`
         : messageOf(error);
       throw new Fault('PowerUnreachable', `${this.title} does not answer: ${why}`);
     } finally {
@@ -116,17 +126,17 @@ export class RedfishClient {
     const why = fingerprint ? 'is not the pinned one' : `is not trusted (${socket.authorizationError})`;
     throw new Fault(
       'PowerRefused',
-      `the certificate of ${this.title} ${why}. If ${found} is its fingerprint, set that as power.redfish.fingerprint`,
+      `the certificate of ${this.title} ${why}; if ${found} is its fingerprint, set that as power.redfish.fingerprint`,
     );
   }
 }
 
 /** Undefined for a body that is empty or not JSON. */
-async function jsonOf(response: IncomingMessage): Promise<unknown> {
+async function jsonOf(response: IncomingMessage, sender: string): Promise<unknown> {
   let text = '';
   for await (const chunk of response.setEncoding('utf8')) {
     text += chunk;
-    if (text.length > MiB) throw new Error('its answer is over 1MiB');
+    if (text.length > MiB) throw new Fault('PowerRefused', `${sender} gave a reply of over 1MiB`);
   }
   try {
     return JSON.parse(text);

@@ -2,9 +2,9 @@ import { z } from 'zod';
 import { Fault } from '../../common/fault.ts';
 import type { DriverSettings } from '../../config/sections/power.ts';
 import type { Driver, DriverContext } from './driver.ts';
-import { RedfishClient, type Reply, type Send } from './redfish-client.ts';
+import { eventually } from './eventually.ts';
+import { link, RedfishClient, type Reply, type Send } from './redfish-client.ts';
 
-const link = z.object({ '@odata.id': z.string() });
 const words = z.array(z.string()).nullish();
 
 const bootable = z.object({
@@ -44,17 +44,19 @@ export function redfishDriver(settings: DriverSettings['redfish'], context: Driv
     if (reply.status >= 200 && reply.status < 300) return;
     const { error } = complaint.safeParse(reply.body).data ?? {};
     const said = error?.['@Message.ExtendedInfo']?.[0]?.Message ?? error?.message;
-    const detail = said ? `: ${said.replace(/\p{Cc}/gu, ' ').slice(0, 200)}` : '';
+    const detail = said ? `: ${shown(said)}` : '';
     throw refusal(`refused to ${what}, with HTTP status ${reply.status}${detail}`);
   };
 
-  const get = async <T>(send: Send, path: string, schema: z.ZodType<T>): Promise<T & { etag?: string }> => {
-    const reply = await send('GET', path);
-    insist(reply, `show ${path}`);
+  const read = <T>(reply: Reply, path: string, schema: z.ZodType<T>): T & { etag?: string } => {
+    insist(reply, `show ${shown(path)}`);
     const { data, error } = schema.safeParse(reply.body);
-    if (error) throw refusal(`gave no usable ${error.issues[0]?.path.join('.') || 'JSON'} at ${path}`);
+    if (error) throw refusal(`gave no usable ${error.issues[0]?.path.join('.') || 'JSON'} at ${shown(path)}`);
     return { ...data, etag: reply.headers.etag };
   };
+
+  const get = async <T>(send: Send, path: string, schema: z.ZodType<T>): Promise<T & { etag?: string }> =>
+    read(await send('GET', path), path, schema);
 
   const findSystem = async (send: Send): Promise<string> => {
     const { Systems } = await get(send, '/redfish/v1/', z.object({ Systems: link }));
@@ -63,7 +65,7 @@ export function redfishDriver(settings: DriverSettings['redfish'], context: Driv
     const idOf = (path: string): string | undefined => path.replace(/\/$/, '').split('/').at(-1);
     const [only, another] = paths.filter((path) => idOf(path) === (settings.system ?? idOf(path)));
     if (only && !another) return only;
-    throw refusal(`has the systems [${paths.map(idOf).join(', ')}]; name one as power.redfish.system`);
+    throw refusal(`has the systems [${shown(paths.map(idOf).join(', '))}]; name one as power.redfish.system`);
   };
 
   const withSystem = <T>(
@@ -76,12 +78,18 @@ export function redfishDriver(settings: DriverSettings['redfish'], context: Driv
 
   /** `types` in order of preference. Asking for the state that it is in can be an error, so that is not done. */
   const reset = (on: boolean, ...types: string[]): Promise<void> =>
-    withSystem(async (send, { PowerState, Actions }) => {
+    withSystem(async (send, { PowerState, Actions }, path) => {
       if (on === (PowerState !== 'Off')) return;
       const { target, 'ResetType@Redfish.AllowableValues': allowed } = Actions['#ComputerSystem.Reset'];
       const ResetType = types.find((type) => !allowed?.length || allowed.includes(type));
       if (!ResetType) throw refusal(`allows none of ${types.join(', ')}`);
-      insist(await send('POST', target, { ResetType }), `do ${ResetType}`);
+      // The button toggles, so a second press could turn it on again.
+      if (ResetType === 'PushPowerButton' && PowerState === 'PoweringOff') return;
+      const reply = await send('POST', target, { ResetType });
+      // It may have got there by itself since the look.
+      const conflict = reply.status === 400 || reply.status === 409;
+      if (conflict && on === ((await get(send, path, system)).PowerState !== 'Off')) return;
+      insist(reply, `do ${ResetType}`);
     });
 
   return {
@@ -90,7 +98,11 @@ export function redfishDriver(settings: DriverSettings['redfish'], context: Driv
       withSystem(async (send, found, own) => {
         // Some take boot settings only on a resource of pending ones.
         const pendingPath = found['@Redfish.Settings']?.SettingsObject?.['@odata.id'];
-        const pending = pendingPath ? await get(send, pendingPath, bootable) : undefined;
+        const pendingReply = pendingPath ? await send('GET', pendingPath) : undefined;
+        const pending =
+          pendingReply && pendingReply.status !== 404
+            ? read(pendingReply, pendingPath ?? '', bootable)
+            : undefined;
         const [path, { Boot, etag }] =
           pendingPath && pending?.Boot?.BootSourceOverrideTarget !== undefined
             ? [pendingPath, pending]
@@ -98,22 +110,31 @@ export function redfishDriver(settings: DriverSettings['redfish'], context: Driv
         const target = TARGETS[from];
         const allowed = Boot?.['BootSourceOverrideTarget@Redfish.AllowableValues'];
         if (allowed?.length && !allowed.includes(target)) {
-          if (from === 'disk') return false;
-          throw refusal(`cannot boot from ${target}, only from ${allowed.join(', ')}`);
+          throw refusal(`cannot boot from ${target}, only from ${shown(allowed.join(', '))}`);
         }
         const wanted = {
           BootSourceOverrideTarget: target,
           BootSourceOverrideEnabled: 'Once',
           ...(settings.bootMode && { BootSourceOverrideMode: MODES[settings.bootMode] }),
         };
-        insist(await patch(send, path, { Boot: wanted }, etag), 'set where it boots from');
-        const { Boot: now } = await get(send, path, bootable);
-        return now?.BootSourceOverrideTarget === target && now.BootSourceOverrideEnabled !== 'Disabled';
+        const reply = await patch(send, path, { Boot: wanted }, etag);
+        insist(reply, 'set where it boots from');
+        const kept = async (): Promise<boolean> => {
+          const { Boot: now } = await get(send, path, bootable);
+          return now?.BootSourceOverrideTarget === target && now.BootSourceOverrideEnabled !== 'Disabled';
+        };
+        // 202 only promises the change.
+        return eventually(kept, reply.status === 202 ? context.timeout : 0);
       }),
     on: () => reset(true, 'On', 'ForceOn', 'PushPowerButton'),
     shutdown: () => reset(false, 'GracefulShutdown', 'PushPowerButton'),
     off: () => reset(false, 'ForceOff'),
   };
+}
+
+/** A controller's own text, fit for a message. */
+function shown(text: string): string {
+  return text.slice(0, 200).replace(/\p{Cc}/gu, ' ');
 }
 
 /** Some refuse their own weak ETag, and some refuse any. */
