@@ -22,6 +22,8 @@ export class Machine extends Service {
       `--bind=${scratchDir}`,
       `--bind=${dirname(LIBVIRT_SOCKET)}`,
       `--bind-ro=${node}:/opt/node`,
+      // A host's systemd can grant it, and network boot needs it.
+      '--capability=CAP_NET_ADMIN',
     ];
     const booted = async (): Promise<boolean> =>
       /^(running|degraded)/.test((await this.attempt('systemctl', 'is-system-running')).stdout);

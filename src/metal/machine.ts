@@ -69,8 +69,12 @@ export class Machine implements Hypervisor {
     this.write({ mark, power: null, job: null, log: '' });
   }
 
+  /** A join shows that the installation is whole, even if the installer's last report was lost. */
   async conform(mark: Mark): Promise<void> {
-    if (this.has(mark.id)) this.write({ mark });
+    if (!this.has(mark.id)) return;
+    const { job } = this.record;
+    if (!job || mark.joinedAt === null) return this.write({ mark });
+    this.write({ mark, job: null, installed: { mark, tokenSecret: job.tokenSecret } });
   }
 
   /** Nothing is written to the machine yet, and nothing will be if its disk has this very worker. */

@@ -1,10 +1,12 @@
 import {
   createReadStream,
   createWriteStream,
+  existsSync,
   mkdirSync,
   type ReadStream,
   readdirSync,
   readFileSync,
+  rmSync,
 } from 'node:fs';
 import { open, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -36,8 +38,7 @@ export class DiskImages {
 
   constructor(folder: string) {
     this.folder = folder;
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
-    for (const file of readdirSync(folder)) {
+    for (const file of existsSync(folder) ? readdirSync(folder) : []) {
       if (file.endsWith('.json')) this.ready.add(file.slice(0, -'.json'.length).replace('-', ':'));
     }
   }
@@ -53,7 +54,9 @@ export class DiskImages {
 
   async delete(digest: string): Promise<void> {
     this.ready.delete(digest);
-    for (const kind of ['json', 'raw']) await rm(this.path(digest, kind), { force: true });
+    // At once, since a purge does not wait for this. The folder takes with it what a crash has left.
+    for (const kind of ['json', 'raw']) rmSync(this.path(digest, kind), { force: true });
+    if (this.ready.size + this.imports.size === 0) rmSync(this.folder, { recursive: true, force: true });
   }
 
   pieces(digest: string): Piece[] {
@@ -88,6 +91,7 @@ export class DiskImages {
       }
       format ||= formatOf(name, Buffer.alloc(0));
     }
+    mkdirSync(this.folder, { recursive: true, mode: 0o700 });
     try {
       await pipeline(checked, createWriteStream(partial));
       const convert = ['qemu-img', 'convert', '-f', format, '-O', 'raw', partial, raw];

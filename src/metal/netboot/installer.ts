@@ -19,6 +19,7 @@ export function overlay(offer: Offer, url: string, busybox: Buffer): Buffer {
 }
 
 const LEASE = `#!/drover/busybox sh
+# shellcheck shell=dash disable=SC2154
 [ "$1" = bound ] || exit 0
 ip address add "$ip/$mask" dev "$interface"
 [ -z "$router" ] || ip route add default via "\${router%% *}"
@@ -91,7 +92,7 @@ udhcpc -f -q -n -t 40 -T 3 -i "$port" -s /drover/lease || stop "no DHCP server a
 for _ in $(seq 15); do [ -b "$named" ] || sleep 1; done
 disk=$(readlink -f "$named")
 sys=/sys/block/\${disk##*/}
-[ -b "$named" ] && [ -d "$sys" ] ||
+{ [ -b "$named" ] && [ -d "$sys" ]; } ||
   fail "$named is not a whole disk here. There are: $(find /dev/disk/by-id /sys/block -type l ! -name '*-part*' | sed 's,^/sys/block,/dev,' | xargs)"
 persist get pieces /drover/pieces || stop "drover does not answer"
 size=$(($(cat "$sys/size") / 2048))
