@@ -157,7 +157,10 @@ export const httpsUrl = parsed('a URL such as https://192.0.2.2:6443', (input) =
   return url?.protocol === 'https:' && !url.username ? url.href.replace(/\/$/, '') : undefined;
 });
 
-export const libvirtUri = matching('a libvirt URI such as qemu:///system', /^qemu(\+\w+)?:\/\/\S+$/);
+export const libvirtUri = matching('a libvirt URI such as qemu:///system', /^qemu(\+\w+)?:\/\/\S+$/).refine(
+  (uri) => !/[?&](keyfile|pkipath)=(?!\/|%2f)/i.test(uri),
+  'keyfile and pkipath must be absolute paths',
+);
 
 export const kubernetesVersion = parsed('a full version such as v1.34.3', (input) => {
   const [, version] = /^v?(\d+\.\d+\.\d+(?:[+-][\w.]+)?)$/.exec(input.toLowerCase()) ?? [];

@@ -55,7 +55,3 @@ export class Site {
     return inventory;
   }
 }
-
-export function isLocal({ uri }: HostConfig): boolean {
-  return /^[\w+]+:\/\/\//.test(uri);
-}

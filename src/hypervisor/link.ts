@@ -5,11 +5,14 @@ import { formatDuration, MINUTE, SECOND } from '../common/units.ts';
 import type { HostSettings } from '../model/hypervisor.ts';
 import type { Operations } from './helper/operations.ts';
 import type { Notice, Reply } from './helper/protocol.ts';
+import { adviceOn, isLocalUri, usableUri } from './uri.ts';
 
 type Arguments<Name extends keyof Operations> =
   Parameters<Operations[Name]> extends [unknown, ...infer Rest] ? Rest : never;
 
 const DEADLINE = 45 * SECOND;
+/** A host that is off refuses nothing, and TCP would try for minutes. */
+const REMOTE_OPEN_DEADLINE = 15 * SECOND;
 /** These may wait for a guest's memory, or an image, to cross a slow disk. */
 const SLOW = new Set(['start', 'save', 'destroy', 'send', 'endUpload', 'deleteVolume']);
 const SLOW_DEADLINE = 3 * MINUTE;
@@ -36,6 +39,15 @@ function forkHelper(): ChildProcess {
     // Out of the terminal's reach: Ctrl-C is for the daemon, and ssh must not prompt.
     detached: true,
   });
+}
+
+/** The group holds the ssh that libvirt started, which would wait long on a host that has gone. */
+function killGroup({ pid }: ChildProcess): void {
+  try {
+    if (pid) process.kill(-pid, 'SIGKILL');
+  } catch {
+    // All of it has ended.
+  }
 }
 
 /** One connection to libvirt, held by a helper process. Once closed, it stays closed. */
@@ -70,15 +82,19 @@ export class Link {
   }
 
   async open(): Promise<void> {
+    const { name, uri } = this.#host;
+    const unreachable = (said: string): Fault =>
+      new Fault('HostUnreachable', `cannot connect to host ${name}: ${said}; ${adviceOn(uri, said)}`);
+    const giveUp = (): Fault =>
+      this.close(unreachable(`timed out after ${formatDuration(REMOTE_OPEN_DEADLINE)}`));
+    const timer = isLocalUri(uri) ? undefined : setTimeout(giveUp, REMOTE_OPEN_DEADLINE);
     try {
-      await this.#request('open', [this.#host.uri]);
+      await this.#request('open', [usableUri(uri)]);
     } catch (error) {
-      if (!(error instanceof LibvirtError)) throw error;
-      const advice = "check that libvirtd is running and that drover's user may use it";
-      throw new Fault(
-        'HostUnreachable',
-        `cannot connect to host ${this.#host.name}: ${error.said}; ${advice}`,
-      );
+      // ssh's complaints come as several lines.
+      throw error instanceof LibvirtError ? unreachable(error.said.replace(/[@\s]{2,}|\n/g, ' ')) : error;
+    } finally {
+      clearTimeout(timer);
     }
   }
 
@@ -91,8 +107,8 @@ export class Link {
 
   /** Kills the helper and fails every call. Gives the first cause, which may be an earlier one. */
   close(cause = new Fault('Stopped', `the connection to host ${this.#host.name} was closed`)): Fault {
+    if (!this.#cause) killGroup(this.#child);
     this.#cause ??= cause;
-    this.#child.kill('SIGKILL');
     this.#settle?.(this.#cause);
     return this.#cause;
   }
@@ -121,10 +137,10 @@ export class Link {
   }
 
   #lost(detail: string): Fault {
-    const { name } = this.#host;
+    const { name, uri } = this.#host;
     const message = detail
       ? `cannot use libvirt for host ${name} (${detail}); check that its client library is installed`
-      : `lost the connection to libvirt on host ${name}; check that libvirtd is running`;
+      : `lost the connection to libvirt on host ${name}; check that ${isLocalUri(uri) ? '' : 'it is on, and that '}libvirtd is running`;
     return new Fault('HostUnreachable', message);
   }
 }

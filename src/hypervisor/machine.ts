@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { SECOND } from '../common/units.ts';
 import type { HostSettings } from '../model/hypervisor.ts';
 import type { Link } from './link.ts';
+import { isLocalUri } from './uri.ts';
 import { all, type Element, first, parseXml, type Tree, toXml } from './xml.ts';
 
 export interface Machine {
@@ -52,8 +53,7 @@ function virtualises(cpu: Element | undefined): boolean {
 
 /** libvirt cannot say, so this is known only of the local machine, and only under systemd. */
 export function shuttingDown(uri: string): Promise<boolean> {
-  const local = /^[\w+]+:\/\/\//.test(uri);
-  if (!local || !existsSync('/run/systemd/system')) return Promise.resolve(false);
+  if (!isLocalUri(uri) || !existsSync('/run/systemd/system')) return Promise.resolve(false);
   return new Promise((resolve) => {
     // It exits with a failure for every state but `running`.
     execFile('systemctl', ['is-system-running'], { timeout: 2 * SECOND }, (_error, state) =>

@@ -77,7 +77,7 @@ export interface Action {
 }
 
 /** How users read of each kind: while it is done, and as an event's reason and message afterwards. */
-export const WORDS: Record<Kind, readonly [doing: string, reason?: string, done?: string]> = {
+const WORDS: Record<Kind, readonly [doing: string, reason?: string, done?: string]> = {
   claim: ['claiming this name in the cluster', 'Claimed', 'claimed this name in the cluster'],
   ensureRbac: ['binding the roles of join tokens', 'RbacBound', 'bound the roles of join tokens'],
   checkDns: ['checking the DNS server'],
@@ -119,6 +119,21 @@ export const WORDS: Record<Kind, readonly [doing: string, reason?: string, done?
   survey: ['looking at its Node'],
   evict: ['evicting its pods'],
 };
+
+/** A physical machine has no domain or seed. */
+const ON_MACHINES: Partial<typeof WORDS> = {
+  define: ['taking its machine', 'MachineTaken', 'took its machine'],
+  conform: ['updating its mark'],
+  createVolumes: ['preparing its installation', 'InstallPrepared', 'prepared its installation'],
+  restoreVolumes: ['preparing its installation'],
+  deleteVolumes: ['withdrawing its installation'],
+  undefine: ['freeing its machine', 'MachineFreed', 'freed its machine'],
+};
+
+export function wordsFor(effect: Effect, machines: ReadonlyMap<string, unknown>): (typeof WORDS)[Kind] {
+  const physical = 'host' in effect && machines.has(effect.host);
+  return (physical && ON_MACHINES[effect.kind]) || WORDS[effect.kind];
+}
 
 /** The kinds that change nothing outside drover. */
 export const READS: ReadonlySet<Kind> = new Set([

@@ -3,7 +3,7 @@ import type { Log } from '../common/log.ts';
 import { SECOND } from '../common/units.ts';
 import type { Config } from '../config/config.ts';
 import type { Store } from '../model/records.ts';
-import { type Action, type Answer, READS, WORDS, withWhy } from './effects.ts';
+import { type Action, type Answer, READS, withWhy, wordsFor } from './effects.ts';
 import { fail, type Outcome, Outcomes, succeed } from './outcomes.ts';
 import { perform } from './perform.ts';
 import { digestSubject } from './plan/images.ts';
@@ -123,7 +123,7 @@ export class Engine {
 
   private announce({ subject, effect, why }: Action, before: Outcome, answer: unknown): void {
     const { store } = this.options;
-    const [, reason, done] = WORDS[effect.kind];
+    const [, reason, done] = wordsFor(effect, this.config.machines);
     if (effect.kind === 'publishDns' || effect.kind === 'pointName') {
       const { changed, warnings } = answer as Answer<'publishDns'>;
       const told = (before.answer as Answer<'publishDns'> | undefined)?.warnings.map(

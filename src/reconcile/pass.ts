@@ -11,8 +11,8 @@ import {
   type Kind,
   READS,
   type Subject,
-  WORDS,
   withWhy,
+  wordsFor,
 } from './effects.ts';
 import { type Outcome, repeatAt, retryAt } from './outcomes.ts';
 import type { World } from './world.ts';
@@ -118,7 +118,7 @@ export class Pass {
 
   /** An effect that what was observed calls for. */
   act(subject: Subject, effect: Effect, detail: Detail = {}): void {
-    this.say(subject, 'Working', withWhy(WORDS[effect.kind][0], detail.why));
+    this.say(subject, 'Working', withWhy(wordsFor(effect, this.config.machines)[0], detail.why));
     const done = this.succeeded(subject, effect.kind, detail.variant);
     if (!done || this.reached(repeatAt(done))) this.attempt(subject, effect, detail);
   }
@@ -164,7 +164,12 @@ export class Pass {
     const last = this.world.outcomes.get(subject.key, kind);
     // A Node that changed under a patch is routine, and worth a word only if it goes on.
     if (last?.trouble && (last.trouble.reason !== 'NodeChanged' || last.failures > 3))
-      this.say(subject, last.trouble.reason, `${WORDS[kind][0]}: ${last.trouble.message}`, true);
+      this.say(
+        subject,
+        last.trouble.reason,
+        `${wordsFor(effect, this.config.machines)[0]}: ${last.trouble.message}`,
+        true,
+      );
     if (last?.running || (kind !== 'readProgress' && this.world.outcomes.busy(subject.key))) return;
     if (last?.trouble && !this.reached(retryAt(kind, last))) return;
     if (this.claimed || BEFORE_CLAIM.has(kind)) this.actions.push({ subject, effect, variant, why });

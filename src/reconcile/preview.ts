@@ -4,7 +4,7 @@ import { Refusal } from '../model/control.ts';
 import { applyWrite, copyRecords, type Note } from '../model/records.ts';
 import type { PlanResource } from '../model/resources.ts';
 import { isStandby } from '../model/worker.ts';
-import { READS, WORDS, withWhy } from './effects.ts';
+import { READS, withWhy, wordsFor } from './effects.ts';
 import { type Engine, learnDigests, MOST_PASSES } from './engine.ts';
 import type { Member } from './plan/member.ts';
 import { type Plan, plan } from './plan/plan.ts';
@@ -55,7 +55,7 @@ export function preview(
     ...stale,
     ...effects.map(({ subject, effect, why }) => ({
       ...subject,
-      message: withWhy(WORDS[effect.kind][0], why),
+      message: withWhy(wordsFor(effect, config.machines)[0], why),
     })),
   ];
   return {

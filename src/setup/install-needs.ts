@@ -6,6 +6,7 @@ import { tracingFiles } from '../common/service-files.ts';
 import { type Config, isUrl } from '../config/config.ts';
 import { isMapping } from '../config/keys.ts';
 import { loadConfig } from '../config/load.ts';
+import { isLocalUri, sshKeyOf, tlsFilesOf } from '../hypervisor/uri.ts';
 import type { UnitSettings } from './install-unit.ts';
 import { account, SERVICE, system } from './places.ts';
 
@@ -34,8 +35,10 @@ export async function findNeeds(configPath: string, packageDir: string): Promise
   const node = realpathSync(process.execPath);
   const program = join(packageDir, 'dist', 'drover.js');
 
-  const secrets = secretsOf(config).map((named) => resolve(folder, named));
-  const files = read.filter((path) => path !== configPath);
+  const uris = [...config.hosts.values()].map(({ uri }) => uri);
+  const sshKeys = [...new Set(uris.flatMap((uri) => sshKeyOf(uri) ?? []))];
+  const secrets = [...secretsOf(config).map((named) => resolve(folder, named)), ...sshKeys];
+  const files = [...read.filter((path) => path !== configPath), ...sshKeys];
   const credentials = files.filter(
     (path) => secrets.includes(path) || !may('-r', path) || within(PRIVATE, path),
   );
@@ -48,6 +51,9 @@ export async function findNeeds(configPath: string, packageDir: string): Promise
     [node, '-x', reinstall],
     [program, '-r', reinstall],
     [configPath, '-r', `it holds no secret, so ${open}`],
+    ...uris
+      .flatMap(tlsFilesOf)
+      .map((path): [string, '-r', string] => [path, '-r', `let the group ${group ?? SERVICE.user} read it`]),
     ...[...images, ...(config.netboot ? [config.netboot.kernel, config.netboot.initrd] : [])].map(
       (path): [string, '-r', string] => [path, '-r', open],
     ),
@@ -57,6 +63,7 @@ export async function findNeeds(configPath: string, packageDir: string): Promise
     ...inPlace
       .filter(([path, test]) => !may(test, path))
       .map(([path, , remedy]) => `the user ${SERVICE.user} cannot read ${path}; ${remedy}`),
+    ...sshKeys.filter((path) => !existsSync(path)).map((path) => `the keyfile ${path} does not exist`),
     ...reached
       .filter((path) => within(PRIVATE, path))
       .map((path) => `the service has a /tmp and /var/tmp of its own, and would not see ${path}; move it`),
@@ -67,7 +74,7 @@ export async function findNeeds(configPath: string, packageDir: string): Promise
           `${path} would be gone after a reboot; in /run, keep only the socket, in ${SERVICE.runtimeDir}`,
       ),
     ...[...config.hosts.values()]
-      .filter(({ uri }) => isLocal(uri) && URL.parse(uri)?.pathname === '/session')
+      .filter(({ uri }) => isLocalUri(uri) && URL.parse(uri)?.pathname === '/session')
       .map(
         ({ name, uri }) =>
           `hosts.${name}.uri: ${uri} is one user's own libvirt; a service needs qemu:///system`,
@@ -137,7 +144,7 @@ async function libvirtGroup({ hosts }: Config): Promise<{ name: string; id?: str
     const entry = await account('group', name);
     if (entry) return { name, id: entry[2] };
   }
-  if (![...hosts.values()].some(({ uri }) => isLocal(uri))) return undefined;
+  if (![...hosts.values()].some(({ uri }) => isLocalUri(uri))) return undefined;
   throw new Fault(
     'NoLibvirtGroup',
     'this machine has no group libvirt; install libvirt first (on Debian and Ubuntu, libvirt-daemon-system)',
@@ -168,10 +175,6 @@ function secretsOf({ file: { api, cluster, dns, site, machines } }: Config): str
       typeof item === 'string' && SECRET_KEY.test(key) ? [item] : under(item),
     );
   return [api, cluster, dns, site.proxy, site.registries, machines].flatMap(under);
-}
-
-function isLocal(uri: string): boolean {
-  return /^[\w+]+:\/\/\//.test(uri);
 }
 
 /** Whether the path, or what it links to, is in one of the folders. */

@@ -1,5 +1,5 @@
 import '../../lab/sealed-root.ts';
-import { chmodSync, existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { parseDocument } from 'yaml';
@@ -14,6 +14,7 @@ import {
   until,
   virsh,
 } from '../../lab/index.ts';
+import { startRemoteLibvirt } from '../../lab/remote.ts';
 import { startMachine } from '../../lab/systemd.ts';
 import { SERVICE } from '../../src/setup/places.ts';
 
@@ -185,6 +186,29 @@ await t.test('the sandbox opens for what the config needs, and no further', asyn
   t.notMatch(again, /Done: (write|add|make)/, 'a second install has nothing to add');
   t.match(again, /every user may read the secret/);
   t.equal(await virsh('domid', 'general-1'), domain, 'the worker ran throughout');
+});
+
+await t.test('the service reaches another host by ssh, with a key that only root can read', async (t) => {
+  const far = await startRemoteLibvirt();
+  await machine.run('mkdir', '-p', '/etc/ssh');
+  copyFileSync('/etc/ssh/ssh_known_hosts', inside('/etc/ssh/ssh_known_hosts'));
+  const withKey = (keyfile) => ({
+    'hosts.far': { uri: far.uri.replace(/keyfile=.*/, `keyfile=${keyfile}`), storagePath: far.storagePath },
+    'pools.general.hosts': ['local'],
+    'pools.spare.hosts': ['local'],
+  });
+  const before = readFileSync(inside(CONFIG));
+  configure(withKey('/etc/drover/far.key'));
+  t.match(await drover('install'), { code: 1, stderr: /the keyfile \/etc\/drover\/far.key does not exist/ });
+  copyFileSync(new URL(far.uri).searchParams.get('keyfile'), inside('/etc/drover/far.key'));
+  await succeeds('install');
+  const reached = async () =>
+    JSON.parse((await drover('get', 'hosts', '-o', 'json')).stdout).items.find(
+      ({ name, reachable }) => name === 'far' && reachable,
+    );
+  t.ok(await until('far to be reached', reached));
+  writeFileSync(inside(CONFIG), before);
+  await succeeds('install');
 });
 
 await t.test('the watchdog leaves an idle daemon alone, and restarts a frozen one', async (t) => {

@@ -15,6 +15,8 @@ export class Safety {
   /** The worker whose disk has each PersistentVolume's data. */
   readonly data = new Map<string, string>();
   private readonly busySince = new Map<string, number>();
+  /** Given up with a dead host, where whatever they had stays. */
+  readonly forgotten = new Set<string>();
   private readonly defined = new Set<string>();
   private readonly foreign: string;
 
@@ -40,7 +42,10 @@ export class Safety {
   /** Before each write to the records. */
   checkWrite(write: Write) {
     const { domains, volumes } = this.site.host;
-    const left = write.kind === 'dropWorker' && (domains.has(write.id) || volumes.has(write.id));
+    const left =
+      write.kind === 'dropWorker' &&
+      !this.forgotten.has(write.id) &&
+      (domains.has(write.id) || volumes.has(write.id));
     assert.ok(!left, 'a record was dropped while its worker was still there');
   }
 
@@ -75,7 +80,7 @@ export class Safety {
         `${domain.name} was started with a device in use`,
       );
     }
-    if (this.forced.has(id)) return;
+    if (this.forced.has(id) || this.forgotten.has(id)) return;
     if ((call === 'shutdown' || call === 'powerOff') && domain?.state === 'running' && !domain.stopping)
       assert.ok(now < (this.busySince.get(id) ?? now) + RACE, `${domain.name} was stopped with pods on it`);
     if (call === 'deleteVolumes') {

@@ -21,6 +21,7 @@ export class TwoHosts extends Simulation {
 
   /** As through the API, once the daemon is there to take it. */
   async ask(action, host = 'other') {
+    if (action === 'forget') for (const { uuid } of this.on(host)) this.safety.forgotten.add(uuid);
     await this.until(
       () => (this.request((world) => changeHost(world, host, action)) ? undefined : 'refused'),
       60_000,

@@ -1,5 +1,5 @@
-import { readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import {
   kubeGet,
   prepareDrover,
@@ -113,17 +113,9 @@ export class Site {
   }
 
   async seedFile(id, name) {
-    const seed = this.files().find((file) => file.includes(id) && file.includes('seed'));
+    const seed = this.paths().find((file) => file.includes(id) && file.includes('seed'));
     const out = join(this.drover.dir, `${id}.${name}`);
-    await run('xorriso', [
-      '-osirrox',
-      'on',
-      '-indev',
-      join(this.libvirt.storagePath, seed),
-      '-extract',
-      `/${name}`,
-      out,
-    ]);
+    await run('xorriso', ['-osirrox', 'on', '-indev', seed, '-extract', `/${name}`, out]);
     return readFileSync(out, 'utf8');
   }
 
@@ -131,8 +123,15 @@ export class Site {
     for (const kubelet of this.kubelets.values()) await kubelet.stop();
   }
 
-  files = () => readdirSync(this.libvirt.storagePath);
-  domains = async () => lines(await virsh('list', '--all', '--name')).sort();
+  /** A second hypervisor, if the test has one. */
+  remote;
+  paths = () =>
+    [
+      this.libvirt.storagePath,
+      ...(existsSync(this.remote?.seenAt ?? '') ? [this.remote.seenAt] : []),
+    ].flatMap((folder) => readdirSync(folder).map((file) => join(folder, file)));
+  files = () => this.paths().map((path) => basename(path));
+  domains = async (ask = virsh) => lines(await ask('list', '--all', '--name')).sort();
   nodes = async () => (await kubeGet('nodes')).items.map(({ metadata }) => metadata.name).sort();
 
   async tokens() {
@@ -157,7 +156,9 @@ export class Site {
       ...addresses.map((address) => ['-x', address]),
     ];
     return [
-      ...(await this.domains()).filter((each) => each === name),
+      ...[...(await this.domains()), ...(this.remote ? await this.domains(this.remote.virsh) : [])].filter(
+        (each) => each === name,
+      ),
       ...this.files().filter((file) => file.includes(id)),
       ...[...secrets, ...nodes].map(({ kind, metadata }) => `${kind} ${metadata.name}`),
       ...(await Promise.all(queries.map((query) => this.dns.dig(...query)))).flat(),

@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { type HostConfig, linkOf, type NetworkConfig } from '../../config/config.ts';
+import { isLocalUri } from '../../hypervisor/uri.ts';
 import { type Check, type Finding, fail, pass, warn } from '../check.ts';
-import { isLocal, type Site } from '../site.ts';
+import type { Site } from '../site.ts';
 import { LIBVIRT_REMEDY } from './hosts.ts';
 
 const IFF_UP = 1;
@@ -25,7 +26,7 @@ export function networkChecks(site: Site): Check[] {
 }
 
 async function bridge(host: HostConfig, network: NetworkConfig, name: string): Promise<Finding> {
-  if (!isLocal(host))
+  if (!isLocalUri(host.uri))
     return warn(
       `the bridge ${name} of another machine cannot be seen from here`,
       `run "ip link show ${name}" on ${host.name}`,

@@ -4,11 +4,12 @@ import { dirname } from 'node:path';
 import { formatSize } from '../../common/units.ts';
 import type { HostConfig } from '../../config/config.ts';
 import { LEAST_ROOM } from '../../hypervisor/pool.ts';
+import { isLocalUri } from '../../hypervisor/uri.ts';
 import type { HostView, StorageView } from '../../model/hypervisor.ts';
 import { Budget } from '../../reconcile/plan/capacity.ts';
 import { hardwareOf } from '../../reconcile/plan/hardware.ts';
 import { type Check, type Finding, fail, pass, warn } from '../check.ts';
-import { isLocal, type Site } from '../site.ts';
+import type { Site } from '../site.ts';
 
 export function storageChecks(site: Site): Check[] {
   return [...site.config.hosts.values()].map((host) => ({
@@ -42,7 +43,7 @@ async function storage(site: Site, host: HostConfig): Promise<Finding> {
       `the daemon starts it; if it stays so, "virsh pool-start ${name}" says why`,
     );
   const toCome = `drover will make the pool ${name} in ${path}`;
-  if (!isLocal(host))
+  if (!isLocalUri(host.uri))
     return warn(`${toCome}, whose space cannot be seen from here`, 'start the daemon, and run doctor again');
 
   let above = path;

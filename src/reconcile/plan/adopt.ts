@@ -120,13 +120,23 @@ function marksInView(pass: Pass): Mark[] {
 /** What a mark does not hold is learnt again, as milestones. */
 function adopt(pass: Pass, mark: Mark, member: Member | undefined): Worker {
   const blank = { tokenSecret: null, provisionedAt: null, poweredOnAt: null, failure: null };
-  const worker = { ...(member?.worker ?? { ...blank, readyAt: mark.joinedAt ?? undefined }), ...mark };
+  const worker: Worker = {
+    ...(member?.worker ?? { ...blank, readyAt: mark.joinedAt ?? undefined }),
+    ...mark,
+  };
   if (mark.joinedAt !== null) worker.failure = null;
   if (member) member.changed = true;
+  // Or it would be the one too many while it boots.
+  else if (mark.joinedAt !== null && !mark.standIn && hasStandIn(pass, mark.slot.pool))
+    worker.absent = pass.now;
   const subject: Subject = { key: mark.id, kind: 'worker', name: mark.slot.name };
   const message = member ? 'its mark is newer than its record' : 'found by the mark on its domain';
   pass.write({ kind: 'putWorker', worker }, noteOn(subject, 'Adopted', message));
   return worker;
+}
+
+function hasStandIn({ world }: Pass, pool: string): boolean {
+  return [...world.records.workers.values()].some(({ standIn, slot }) => standIn && slot.pool === pool);
 }
 
 function followHost(pass: Pass, member: Member, host: string): void {

@@ -6,6 +6,7 @@ import { canonicalIp } from '../../common/ip.ts';
 import type { Range } from '../../config/values.ts';
 import { Link } from '../../hypervisor/link.ts';
 import { type Machine, readMachine } from '../../hypervisor/machine.ts';
+import { isLocalUri } from '../../hypervisor/uri.ts';
 import { all, first, parseXml } from '../../hypervisor/xml.ts';
 
 /** Container runtimes keep these for themselves. */
@@ -37,7 +38,7 @@ export interface HostLook {
 
 export async function lookAtHost(uri: string): Promise<HostLook> {
   const host = { name: uri, uri, storagePool: '', storagePath: '', accelerator: 'auto' } as const;
-  const local = /^[\w+]+:\/\/\//.test(uri);
+  const local = isLocalUri(uri);
   const bridges = local ? await localBridges() : [];
   const link = new Link(host);
   try {
