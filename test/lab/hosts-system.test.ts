@@ -75,7 +75,7 @@ await t.test('with one cut off in the middle of a creation, the other carries on
   const began = Date.now();
   const joinLocal = (count) =>
     site.untilWorkers(`${count} Ready on local`, async (workers) => {
-      await site.playKubelets(on(workers, 'local'));
+      await site.playKubelets(workers.filter(({ id }) => id !== half.id));
       return on(workers, 'local').filter(({ phase }) => phase === 'Ready').length === count;
     });
   await joinLocal(2);

@@ -193,6 +193,7 @@ await t.test('the service reaches another host by ssh, with a key that only root
   await machine.run('mkdir', '-p', '/etc/ssh');
   copyFileSync('/etc/ssh/ssh_known_hosts', inside('/etc/ssh/ssh_known_hosts'));
   const withKey = (keyfile) => ({
+    'hosts.local': {},
     'hosts.far': { uri: far.uri.replace(/keyfile=.*/, `keyfile=${keyfile}`), storagePath: far.storagePath },
     'pools.general.hosts': ['local'],
     'pools.spare.hosts': ['local'],
