@@ -45,6 +45,8 @@ export function openDatabase(stateDir: string, installation: string, migrations 
     db = new Sqlite(path);
     const version = checkReadable(db, migrations.length);
     db.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON');
+    // Before a migration too, which would shut the database's own, older drover out.
+    if (version > 0) checkOwner(db, installation);
     migrate(db, migrations, version);
     checkOwner(db, installation);
     return db;

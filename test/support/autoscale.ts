@@ -138,7 +138,7 @@ export class Yard {
         const amounts = { cpu: String(pool.cpus), memory: String(pool.memory), pods: '110', ...offered };
         const labels = { 'kubernetes.io/os': 'linux', 'kubernetes.io/hostname': name };
         const node = sizedNodeSource.slim({
-          metadata: { name, labels: { ...labels, ...labelsOf(this.config, pool) } },
+          metadata: { name, labels: { ...labels, ...labelsOf(this.config, pool, 'local') } },
           spec: { providerID: providerIdOf(name), taints: pool.taints },
           status: {
             capacity: amounts,

@@ -43,7 +43,13 @@ t.test("an agent's config names its server, itself and its providerID", async (t
     server: 'https://192.0.2.2:6443',
     'node-name': 'w-1',
     'node-ip': '192.0.2.100,2001:db8::100',
-    'node-label': ['tier=no', 'drover/installation=home', 'drover/pool=w'],
+    'node-label': [
+      'topology.kubernetes.io/zone=local',
+      'tier=no',
+      'drover/installation=home',
+      'drover/pool=w',
+      'drover/host=local',
+    ],
     'node-taint': ['a=b:NoSchedule', 'c:NoExecute'],
     'kubelet-arg': ['provider-id=drover://00000000-0000-4000-8000-000000000000'],
   });

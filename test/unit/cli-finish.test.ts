@@ -13,7 +13,9 @@ t.test("each command's help has examples, whose options exist", async (t) => {
   for (const command of program.commands.filter((each) => !each.name().startsWith('_'))) {
     const examples = examplesOf(command.name());
     t.match((await start(`${command.name()} --help`).done).out, `Examples:\n  drover ${command.name()}`);
-    const known = [...command.options, ...program.options].flatMap(({ long, short }) => [long, short]);
+    const known = [program, command, ...command.commands]
+      .flatMap(({ options }) => options)
+      .flatMap(({ long, short }) => [long, short]);
     const used = examples.flatMap((line) => line.split(' -- ')[0].match(/(?<= )-[\w-]+/g) ?? []);
     t.same(
       used.filter((flag) => !known.includes(flag)),

@@ -122,7 +122,7 @@ t.test('get prints tables, JSON and YAML, and an empty list says what to do', as
     /^NAME.*\nbatch-1 +batch +Ready +192.0.2.2 +\w+\n$/,
   );
   t.match((await drover('get workers -o wide')).out, /hyper +v1.34.3 +general-1.k8s.test +2001:db8::1/);
-  t.match((await drover('get host hyper')).out, /hyper +yes +2 +20GiB +-\n$/);
+  t.match((await drover('get host hyper')).out, /hyper +yes +active +2 +20GiB +-\n$/);
   t.match((await drover('get events general-1')).out, /^AGE.*\n.*worker\/general-1 +Noted +made\n$/);
   t.strictSame(JSON.parse((await drover('get worker general-1 -o json')).out), worker);
   const yaml = (await drover('get workers -o yaml')).out;
