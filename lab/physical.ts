@@ -53,6 +53,8 @@ export async function startPhysical({
   const uefi = [
     ...['-drive', 'if=pflash,format=raw,readonly=on,file=/usr/share/OVMF/OVMF_CODE_4M.fd'],
     ...['-drive', 'if=pflash,format=raw,file=vars.fd', '-device', 'virtio-rng-pci'],
+    // Each way of booting from the network waits a minute or more for an offer.
+    ...['-fw_cfg', 'name=opt/org.tianocore/IPv6Support,string=n'],
   ];
   const qemu = [
     ...[

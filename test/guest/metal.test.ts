@@ -1,6 +1,9 @@
+// DROVER_LAB_METAL may name `uefi`, `ignition` or both, in place of BIOS and cloud-init.
 import '../../lab/sealed.ts';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import t from 'tap';
+import { ignitionMetalImage } from '../../lab/ignition-metal.ts';
 import { bridge, kubeGet, runPod, until } from '../../lab/index.ts';
 import { installerFiles } from '../../lab/installer.ts';
 import { startRouter } from '../../lab/neighbour.ts';
@@ -8,10 +11,21 @@ import { BMC_PASSWORD, startPhysical } from '../../lab/physical.ts';
 import { prepareSite } from '../support/site.ts';
 
 const BOOT = 15 * 60_000;
+const [uefi, ignition] = ['uefi', 'ignition'].map((word) => process.env.DROVER_LAB_METAL?.includes(word));
+const [CONFIG, BEGINNING] = ignition
+  ? ['seed/config.ign', /^{\s*"ignition"/]
+  : ['seed/user-data', /^#cloud-config/];
+const KUBELET_IMAGE = `variant: fcos
+version: 1.5.0
+systemd:
+  units:
+    - name: kubelet.service
+      dropins: [{name: image.conf, contents: "[Service]\\nEnvironment=KUBELET_IMAGE=localhost/kubelet:lab\\n"}]
+`;
 
 const [site, machine, router] = await Promise.all([
   prepareSite(t, { guest: true }),
-  startPhysical(),
+  startPhysical({ firmware: uefi ? 'uefi' : 'bios' }),
   startRouter(),
 ]);
 const { drover } = site;
@@ -21,6 +35,13 @@ drover.configure({
   machines: { ash: machine.config },
   pools: { general: { machines: ['ash'] } },
 });
+if (ignition) {
+  writeFileSync(join(drover.dir, 'ash.bu'), KUBELET_IMAGE);
+  drover.configure({
+    images: { debian: { source: await ignitionMetalImage(), flavor: 'fedora-coreos', install: 'packages' } },
+    machines: { ash: { snippets: ['ash.bu'] } },
+  });
+}
 await drover.start();
 
 const isOn = async () => (await machine.ipmitool('power', 'status')).endsWith('on');
@@ -45,7 +66,7 @@ await t.test('a machine known by MAC and BMC is powered on, installed, and Ready
     () => /http:\/\/[\d.:]+\/[0-9a-f]{48}/.exec(machine.serial()),
     BOOT,
   );
-  t.match(await (await fetch(`${url}/seed/user-data`)).text(), /^#cloud-config/);
+  t.match(await (await fetch(`${url}/${CONFIG}`)).text(), BEGINNING);
   first = await ready();
   t.comment(`Ready after ${(Date.now() - began) / 1000} s`);
   t.same([machine.starts(), installs()], [['pxe'], 1]);
@@ -56,7 +77,7 @@ await t.test('a machine known by MAC and BMC is powered on, installed, and Ready
     readFileSync(machine.disks.other).every((byte) => byte === 0),
     'the disk that the config does not name is untouched',
   );
-  for (const path of ['seed/user-data', 'boot.ipxe', 'initrd'])
+  for (const path of [CONFIG, 'boot.ipxe', 'initrd'])
     t.equal((await fetch(`${url}/${path}`)).status, 404, `${path} is dead`);
   t.same(await site.tokens(), []);
   for (const secret of [BMC_PASSWORD, url.slice(-48)])
