@@ -22,6 +22,8 @@ import { account, removeService, SERVICE, serviceInstalled } from './places.ts';
 
 /** Whatever else is in the state directory is the user's. */
 const STATE = ['drover.db', 'drover.db-wal', 'drover.db-shm', 'lock'];
+/** Machines' disk images, and helm's cache. */
+const WORK_FOLDERS = ['disks', 'helm'];
 const API_FILES = ['api.token', 'api-read.token', 'api.crt', 'api.key'];
 
 /** What an installation has on this machine. */
@@ -105,6 +107,7 @@ export async function removeLocal(parts: LocalParts, say: (line: string) => void
     for (const each of await removeService({ purge: true, keepHome: true })) say(`removed ${each}`);
   if (lstatSync(socket, { throwIfNoEntry: false })?.isSocket()) rmSync(socket);
   for (const path of parts.stateFiles) rmSync(path, { force: true });
+  for (const name of WORK_FOLDERS) rmSync(join(stateDir, name), { recursive: true, force: true });
   say(`removed the state in ${stateDir}`);
   const left: string[] = [];
   for (const path of initFiles) {
