@@ -2,6 +2,7 @@
 import { installKubernetes } from './binaries.ts';
 import { installCloudInit } from './cloud-init.ts';
 import { installGrpcurl } from './grpcurl.ts';
+import { installHelm } from './helm.ts';
 import { installIgnition } from './ignition.ts';
 import { buildImage, type Variant, variants } from './image.ts';
 import { buildInstaller } from './installer.ts';
@@ -11,6 +12,7 @@ import { buildPackages } from './packages.ts';
 try {
   await installKubernetes();
   installGrpcurl();
+  installHelm();
   buildPackages();
   installIgnition();
   installCloudInit();
