@@ -8,6 +8,7 @@ import { Approver } from '../src/bootstrap/approver.ts';
 import { decisionNote } from '../src/bootstrap/notes.ts';
 import { KubeCluster } from '../src/cluster/cluster.ts';
 import { Fault } from '../src/common/fault.ts';
+import { ComponentManager } from '../src/components/manager.ts';
 import { loadConfig } from '../src/config/load.ts';
 import { DaemonControl } from '../src/control/control.ts';
 import { Reloader } from '../src/control/reloader.ts';
@@ -99,11 +100,18 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     issued: (certificate) => archive.noteCertificate(certificate),
     log,
   });
+  const components = new ComponentManager({
+    kubeconfig: credentials.kubeconfig,
+    config: () => engine.config,
+    facts: () => board.facts,
+    report,
+  });
   const loop: Loop = new Loop({
     step: () => engine.step(),
     stepped: (plan) => {
       board.show(plan);
       approver.recheck();
+      components.notice();
       notifier.stepped(board);
     },
     fatal: ({ reason, message }) => end(new Fault(reason, message)),
@@ -114,6 +122,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     engine,
     local,
     report,
+    previewComponents: (next) => components.preview(next),
     applied: (next, secrets) => {
       for (const warning of next.warnings) log.warn({}, warning);
       cluster.serveAutoscalers(next.pools.values());
@@ -131,6 +140,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     events,
     archive,
     reloader,
+    components,
     hosts,
     approverTrouble,
     netbootTrouble: () => fleet?.netboot.trouble() ?? null,
@@ -168,6 +178,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     api.close(),
     tcp?.close(),
     approver.stop(),
+    components.stop(),
     cluster.stop(),
     fleet?.netboot.stop(),
     ...[...hosts.values()].map((host) => host.stop()),

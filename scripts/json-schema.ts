@@ -13,6 +13,7 @@ export function schemaText(): string {
     override({ jsonSchema }) {
       const { propertyNames } = jsonSchema;
       delete jsonSchema.change;
+      delete jsonSchema.brief;
       if (typeof propertyNames === 'object' && propertyNames.type !== 'string')
         delete jsonSchema.propertyNames;
     },

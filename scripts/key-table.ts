@@ -10,7 +10,7 @@ function rows(shape: Shape, path: Path, required: boolean): string[] {
   const plain = shape.default !== undefined && typeof shape.default !== 'object';
   const fallback = plain ? `\`${shape.default}\`` : required ? 'required' : '';
   const row = `| \`${path.join('.')}\` | ${fallback} | ${CHANGES[changeAt(path)]} | ${shape.description} |`;
-  const below = (shape.anyOf ?? [shape]).flatMap((form) => {
+  const below = (shape.brief ? [] : (shape.anyOf ?? [shape])).flatMap((form) => {
     const entry = form.additionalProperties;
     if (typeof entry === 'object') return rows(entry, [...path, 'NAME'], false);
     return Object.entries(form.properties ?? {}).flatMap(([key, each]) =>

@@ -2,7 +2,12 @@ import type { FastifyInstance, FastifyRequest } from 'fastify';
 import type { Control } from '../model/control.ts';
 import type { Note } from '../model/records.ts';
 
-const KINDS: Record<string, Note['kind']> = { pools: 'pool', workers: 'worker', hosts: 'host' };
+const KINDS: Record<string, Note['kind']> = {
+  pools: 'pool',
+  workers: 'worker',
+  hosts: 'host',
+  components: 'component',
+};
 
 /** Leaves an event for each change that was accepted, with who asked for it. */
 export function audit(

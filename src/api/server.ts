@@ -10,6 +10,7 @@ import { BODY_LIMIT, parseBody } from './body.ts';
 import { accessFor, guard, type Keys } from './guard.ts';
 import { peerOf } from './peer.ts';
 import { answerClientError, answerError, answerUnknownRoute } from './problem.ts';
+import { componentRoutes } from './routes/components.ts';
 import { configRoutes } from './routes/config.ts';
 import { consoleRoutes } from './routes/console.ts';
 import { diskRoutes } from './routes/disks.ts';
@@ -79,6 +80,7 @@ export function buildApi({ control, log, version, tcp }: ApiOptions): FastifyIns
     poolRoutes(routes, control);
     workerRoutes(routes, control);
     diskRoutes(routes, control);
+    componentRoutes(routes, control);
     consoleRoutes(routes, control, log);
     eventRoutes(routes, control);
     configRoutes(routes, control);

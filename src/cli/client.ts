@@ -30,9 +30,14 @@ interface Call {
   accept?: string;
   ifMatch?: string;
   signal?: AbortSignal;
+  /** For a call that is answered only when slow work has ended. */
+  patience?: number;
 }
 
-export function pathOf(collection: 'pools' | 'workers' | 'disks' | 'hosts', name: string): string {
+export function pathOf(
+  collection: 'pools' | 'workers' | 'disks' | 'hosts' | 'components' | 'accounts',
+  name: string,
+): string {
   return `/v1/${collection}/${encodeURIComponent(name)}`;
 }
 
@@ -65,7 +70,10 @@ export class Client {
     throw new Rejected((await this.#read(response)) as Problem);
   }
 
-  #send(path: string, { method, query = {}, body, accept, ifMatch, signal }: Call): Promise<IncomingMessage> {
+  #send(
+    path: string,
+    { method, query = {}, body, accept, ifMatch, signal, patience = PATIENCE }: Call,
+  ): Promise<IncomingMessage> {
     const given = Object.entries(query).filter(([, value]) => value !== undefined);
     const search = new URLSearchParams(given.map(([key, value]): [string, string] => [key, String(value)]));
     const { request, options, prefix = '', token } = this.#target;
@@ -82,11 +90,11 @@ export class Client {
         },
         // A kept connection could be one that a restart has just closed.
         agent: false,
-        timeout: PATIENCE,
+        timeout: patience,
         signal,
       });
       outgoing.on('response', resolve).on('error', reject);
-      outgoing.on('timeout', () => outgoing.destroy(new Error(`silent for ${formatDuration(PATIENCE)}`)));
+      outgoing.on('timeout', () => outgoing.destroy(new Error(`silent for ${formatDuration(patience)}`)));
       outgoing.end(JSON.stringify(body));
     });
   }

@@ -11,7 +11,7 @@ export const EXAMPLES: Record<string, string[]> = {
   get: ['get workers -o wide', 'get events general-1 --watch'],
   describe: ['describe general-1', 'describe pool/general'],
   scale: ['scale general 3 --wait'],
-  delete: ['delete general-2 --shrink --wait', 'delete disk general-2.longhorn'],
+  delete: ['delete general-2 --shrink --wait', 'delete disk general-2.longhorn', 'delete component flannel'],
   replace: ['replace general-1 --wait'],
   roll: ['roll general --wait', 'roll general --all'],
   pause: ['pause general'],
@@ -24,6 +24,9 @@ export const EXAMPLES: Record<string, string[]> = {
   plan: ['plan'],
   reload: ['reload --yes'],
   token: ['token show', 'token rotate'],
+  adopt: ['adopt component coredns'],
+  kubeconfig: ['kubeconfig ci --duration 30d > ci.kubeconfig'],
+  grant: ['grant --kubeconfig admin.conf', 'grant --revoke'],
   completion: ['completion bash > /etc/bash_completion.d/drover'],
 };
 

@@ -1,5 +1,6 @@
 import { Fault } from '../common/fault.ts';
 import type {
+  ComponentResource,
   DiskResource,
   EventResource,
   HostResource,
@@ -8,6 +9,7 @@ import type {
 } from '../model/resources.ts';
 import { type Client, pathOf } from './client.ts';
 import {
+  COMPONENT_COLUMNS,
   type Column,
   DISK_COLUMNS,
   EVENT_COLUMNS,
@@ -64,6 +66,15 @@ export function disks(client: Client): Listing<DiskResource> {
     empty: 'No data disks on the hosts that can be reached.',
     list: () => client.list('/v1/disks'),
     one: (name) => client.call(pathOf('disks', name)),
+  };
+}
+
+export function components(client: Client): Listing<ComponentResource> {
+  return {
+    columns: COMPONENT_COLUMNS,
+    empty: 'No components. Enable one under "components:" in the config file.',
+    list: () => client.list('/v1/components'),
+    one: (name) => client.call(pathOf('components', name)),
   };
 }
 

@@ -4,6 +4,7 @@ import { nonEmpty } from './arguments.ts';
 import { Unreachable } from './client.ts';
 import { addCheck } from './commands/check.ts';
 import { addCompletion } from './commands/completion.ts';
+import { addComponents } from './commands/components.ts';
 import { addConsole } from './commands/console.ts';
 import { addDelete } from './commands/delete.ts';
 import { addDescribe } from './commands/describe.ts';
@@ -47,6 +48,7 @@ const COMMANDS = [
   addSsh,
   addPlan,
   addToken,
+  addComponents,
   addUninstall,
   addCompletion,
 ];

@@ -1,5 +1,6 @@
 import { formatSize } from '../common/units.ts';
 import type {
+  ComponentResource,
   DiskResource,
   EventResource,
   HostResource,
@@ -92,6 +93,18 @@ export const DISK_COLUMNS: Column<DiskResource>[] = [
   { title: 'STORAGE-POOL', cell: (disk) => disk.storagePool, wide: true },
   { title: 'VOLUME', cell: (disk) => disk.volume, wide: true },
   { title: 'PERSISTENT-VOLUMES', cell: (disk) => disk.persistentVolumes.join(',') || null },
+];
+
+export const COMPONENT_COLUMNS: Column<ComponentResource>[] = [
+  { title: 'NAME', cell: (component) => component.name },
+  {
+    title: 'STATE',
+    cell: (component) => component.state,
+    tone: ({ state }) => (state === 'Installed' ? 'good' : state === 'Failed' ? 'bad' : 'warn'),
+  },
+  { title: 'VERSION', cell: (component) => component.version },
+  { title: 'KIND', cell: (component) => component.kind, wide: true },
+  { title: 'MESSAGE', cell: (component) => component.message },
 ];
 
 export const EVENT_COLUMNS: Column<EventResource>[] = [

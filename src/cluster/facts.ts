@@ -2,8 +2,11 @@ import type { V1ConfigMap, V1Service } from '@kubernetes/client-node';
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
 import { canonicalIp } from '../common/ip.ts';
+import { SECOND } from '../common/units.ts';
 import type { ClusterFacts } from '../model/cluster.ts';
-import type { Source } from './mirror.ts';
+import type { KubeApi } from './api.ts';
+import type { Kubeconfig } from './kubeconfig.ts';
+import type { KubeObject, Source } from './mirror.ts';
 import { SYSTEM_NAMESPACE } from './ownership.ts';
 
 export type DnsFacts = Pick<ClusterFacts, 'dns' | 'domain'>;
@@ -68,6 +71,35 @@ export function dnsFacts(
   return {
     dns: config?.dns.length ? config.dns : (services.get('kube-dns') ?? first),
     domain: config?.domain ?? null,
+  };
+}
+
+/** As the daemon would have them, but for `blanketApproval`, read once. */
+export async function lookUpFacts(
+  api: KubeApi,
+  { server, caPem }: Kubeconfig,
+  signal: AbortSignal,
+): Promise<ClusterFacts> {
+  const read = async <Raw extends KubeObject, T>({
+    target,
+    slim,
+  }: Source<Raw, T>): Promise<Map<string, T>> => {
+    const named = (raw: Raw): { name: string; value: T | null } => ({
+      name: raw.metadata?.name ?? '',
+      value: slim(raw),
+    });
+    const { items } = await api.list(target, named, signal);
+    return new Map(items.flatMap(({ name, value }) => (value === null ? [] : [[name, value] as const])));
+  };
+  const [ranges = { podCIDRs: [], serviceCIDRs: [] }] = (await read(kubeadmConfigSource)).values();
+  const dns = dnsFacts(await read(kubeletConfigSource), await read(dnsServiceSource));
+  return {
+    ...ranges,
+    ...dns,
+    server,
+    caPem,
+    version: await api.version(6 * SECOND, signal),
+    blanketApproval: false,
   };
 }
 

@@ -1,5 +1,6 @@
 import type { HostSettings } from '../model/hypervisor.ts';
 import type { Nic, Spec } from '../model/worker.ts';
+import type { ComponentsConfig } from './components.ts';
 import type { ConfigFile } from './schema.ts';
 import type { SiteConfig } from './site.ts';
 import type { Snippets } from './snippets.ts';
@@ -25,13 +26,14 @@ export interface PoolConfig
   metal: boolean;
 }
 
-/** A checked config: names are resolved and paths absolute. Its site and snippets may hold secrets. */
+/** A checked config: names are resolved and paths absolute. Its site, snippets and components may hold secrets. */
 export interface Config
   extends Pick<
     ConfigFile,
-    'name' | 'stateDir' | 'api' | 'cluster' | 'bootstrap' | 'dns' | 'autoscaler' | 'netboot'
+    'name' | 'stateDir' | 'api' | 'cluster' | 'bootstrap' | 'dns' | 'autoscaler' | 'netboot' | 'access'
   > {
   site: SiteConfig;
+  components: ComponentsConfig;
   hosts: ReadonlyMap<string, HostConfig>;
   machines: ReadonlyMap<string, MachineConfig>;
   networks: ReadonlyMap<string, NetworkConfig>;

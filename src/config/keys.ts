@@ -13,6 +13,8 @@ export interface Shape {
   default?: unknown;
   description?: string;
   change?: Change;
+  /** The reference lists its keys elsewhere. */
+  brief?: boolean;
 }
 
 /** The schema as JSON Schema, which is easier to walk. */

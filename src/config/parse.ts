@@ -1,8 +1,10 @@
+import { checkAccess, readComponents } from './components.ts';
 import type { Config } from './config.ts';
 import { checkFirstBoot } from './first-boot.ts';
 import { resolveConfig } from './resolve.ts';
 import { checkRules } from './rules.ts';
 import type { ConfigFile } from './schema.ts';
+import { components } from './sections/components.ts';
 import { site } from './sections/site.ts';
 import { checkShape } from './shape.ts';
 import { readSite } from './site.ts';
@@ -11,7 +13,7 @@ import { Source } from './source.ts';
 
 /**
  * Throws one Fault that lists every mistake. `checkMore` may add its own, from the sound parts of the file.
- * Reads only the files that go into workers: `file` just names the text and anchors its relative paths.
+ * Reads only the files that go into workers and components: `file` just names the text and anchors its relative paths.
  */
 export function parseConfig(
   text: string,
@@ -21,10 +23,12 @@ export function parseConfig(
   const source = new Source(text, file);
   const draft = checkShape(source);
   checkRules(source, draft);
+  checkAccess(source, draft.access);
   checkMore?.(source, draft);
   const pools = Object.entries(draft.pools ?? {});
   const contents = {
     site: readSite(source, draft.site ?? site.parse({})),
+    components: readComponents(source, draft.components ?? components.parse({})),
     snippets: new Map(
       pools.map(([name, pool]) => [name, readSnippets(source, name, pool, draft.machines ?? {})]),
     ),

@@ -1,5 +1,6 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import type { ComponentsConfig } from './components.ts';
 import { type Config, type HostConfig, isUrl, type PoolConfig } from './config.ts';
 import { hostsFor, rolloutOf } from './hardware.ts';
 import { inputsOf } from './inputs.ts';
@@ -8,15 +9,20 @@ import type { SiteConfig } from './site.ts';
 import type { Snippets } from './snippets.ts';
 import type { Source } from './source.ts';
 
-/** What the files that first boot needs have in them. */
+/** What the files that first boot and components need have in them. */
 export interface Contents {
   site: SiteConfig;
+  components: ComponentsConfig;
   /** By pool. */
   snippets: ReadonlyMap<string, Snippets>;
 }
 
 /** Turns a file that has passed every check into the form that the rest of drover uses. */
-export function resolveConfig(source: Source, parsed: ConfigFile, { site, snippets }: Contents): Config {
+export function resolveConfig(
+  source: Source,
+  parsed: ConfigFile,
+  { site, components, snippets }: Contents,
+): Config {
   const file = { ...parsed, pools: withChoices(parsed) };
   const images = mapOf(file.images, (image, name) => ({
     ...image,
@@ -53,6 +59,8 @@ export function resolveConfig(source: Source, parsed: ConfigFile, { site, snippe
       hostsFile: hostsFile && { ...hostsFile, path: source.pathTo(hostsFile.path) },
     },
     site,
+    components,
+    access: file.access,
     hosts: mapOf(file.hosts, (host, name) => resolveHost(source, host, name)),
     machines: mapOf(file.machines, (machine, name) => ({ ...machine, name })),
     netboot: netboot && {
@@ -66,7 +74,7 @@ export function resolveConfig(source: Source, parsed: ConfigFile, { site, snippe
     images,
     pools,
     file,
-    warnings: source.warnings(),
+    warnings: [...source.warnings(), ...(components.manifests?.problems ?? [])],
   };
 }
 

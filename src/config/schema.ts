@@ -3,6 +3,7 @@ import { DEFAULT_STATE_DIR } from './defaults.ts';
 import { api } from './sections/api.ts';
 import { autoscaler } from './sections/autoscaler.ts';
 import { bootstrap, cluster } from './sections/cluster.ts';
+import { access, components } from './sections/components.ts';
 import { dns } from './sections/dns.ts';
 import { key } from './sections/key.ts';
 import { host, image, network } from './sections/machines.ts';
@@ -44,6 +45,8 @@ export const fileSchema = z.strictObject({
     'inPlace',
     'Pools of like workers, named <pool>-<number>.',
   ),
+  components: components.prefault({}),
+  access: access.prefault({}),
 });
 
 /** The file with its defaults filled in. Sizes are bytes and durations milliseconds. */

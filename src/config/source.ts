@@ -117,6 +117,11 @@ function withoutBlanks(value: unknown, path: Path): unknown {
   if (Array.isArray(value)) return value.map((item, index) => withoutBlanks(item, [...path, index]));
   if (!isMapping(value)) return value;
   const named = path.length === 1 && ['hosts', 'networks', 'images', 'pools'].includes(String(path[0]));
+  // In a chart's values, a null unsets a default.
+  if (path[0] === 'components' && path.slice(2).includes('values'))
+    return Object.fromEntries(
+      Object.entries(value).map(([key, item]) => [key, withoutBlanks(item, [...path, key])]),
+    );
   const entries = Object.entries(value).filter(([, item]) => named || item !== null);
   return Object.fromEntries(entries.map(([key, item]) => [key, withoutBlanks(item ?? {}, [...path, key])]));
 }

@@ -71,6 +71,10 @@ export const shortName = z
     'a name takes lower-case letters, digits and inner hyphens, 40 at most',
   );
 
+export const namespace = z
+  .string()
+  .regex(new RegExp(`^${LABEL}$`), 'a namespace takes lower-case letters, digits and inner hyphens');
+
 export const entryName = z
   .string()
   .regex(

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { caCertHash } from '../bootstrap/ca-hash.ts';
 import { Fault, type Trouble } from '../common/fault.ts';
 import { KiB, SECOND } from '../common/units.ts';
-import { type Control, type HostAction, Refusal } from '../model/control.ts';
+import { type Components, type Control, type HostAction, Refusal } from '../model/control.ts';
 import type { Note, Store } from '../model/records.ts';
 import type {
   DiskResource,
@@ -34,6 +34,7 @@ export interface Parts {
   events: EventLog;
   archive: Archive;
   reloader: Reloader;
+  components: Components;
   hosts: Ports['hosts'];
   approverTrouble(): Trouble | null;
   netbootTrouble(): Trouble | null;
@@ -47,11 +48,13 @@ const iso = (time: number): string => new Date(time).toISOString();
 
 /** Answers the fronts from the latest plan, and turns their requests into records. */
 export class DaemonControl implements Control {
+  readonly components: Components;
   private readonly parts: Parts;
   private readonly startedAt = iso(Date.now());
 
   constructor(parts: Parts) {
     this.parts = parts;
+    this.components = parts.components;
   }
 
   ready(): boolean {
@@ -78,7 +81,8 @@ export class DaemonControl implements Control {
       healthy: board.services.every(({ ok }) => ok),
       services: board.services.map(({ connecting: _, ...service }) => service),
       pools: board.pools,
-      warnings: [...board.warnings, ...troubles, ...advice],
+      warnings: [...board.warnings, ...troubles, ...this.components.troubles(), ...advice],
+      components: this.components.list(),
       earliestCertificateExpiry: earliest ? { node: earliest[0], time: iso(earliest[1]) } : null,
     };
   }

@@ -15,6 +15,7 @@ export interface ReloaderOptions {
   engine: Engine;
   local: Local;
   report(note: Note): void;
+  previewComponents(config: Config): Promise<Pick<PlanResource, 'steps' | 'warnings'>>;
   /** The engine has the new config; whatever else depends on it follows now. */
   applied(config: Config, credentials: Credentials): void;
 }
@@ -40,7 +41,10 @@ export class Reloader {
   }
 
   async plan(): Promise<PlanResource> {
-    return this.describe(await this.read());
+    const candidate = await this.read();
+    const { steps, warnings } = await this.options.previewComponents(candidate.config);
+    const plan = this.describe(candidate);
+    return { ...plan, steps: [...plan.steps, ...steps], warnings: [...plan.warnings, ...warnings] };
   }
 
   /** With `digest`, only if the file is still the one that was planned. */
@@ -118,7 +122,8 @@ export class Reloader {
   }
 }
 
-/** A snippet can change while the file that names it does not. */
-function contentsOf({ pools }: Config): unknown[] {
-  return [...pools.values()].map(({ inputs, workerSnippets }) => [inputs, ...workerSnippets]);
+/** A snippet or a manifest can change while the file that names it does not. */
+function contentsOf({ pools, components }: Config): unknown[] {
+  const snippets = [...pools.values()].map(({ inputs, workerSnippets }) => [inputs, ...workerSnippets]);
+  return [snippets, components, ...components.charts];
 }

@@ -3,6 +3,7 @@ import { messageOf } from '../common/fault.ts';
 import { loadConfig } from '../config/load.ts';
 import { type Check, fail, pass, type Result, warn } from './check.ts';
 import { clusterChecks } from './checks/cluster.ts';
+import { componentChecks } from './checks/components.ts';
 import { daemonChecks } from './checks/daemon.ts';
 import { dnsChecks } from './checks/dns.ts';
 import { endpointChecks } from './checks/endpoint.ts';
@@ -28,6 +29,7 @@ const GROUPS: ((site: Site) => Check[])[] = [
   joinChecks,
   endpointChecks,
   rangeChecks,
+  componentChecks,
   daemonChecks,
 ];
 

@@ -1,10 +1,12 @@
-import { Fault } from '../common/fault.ts';
+import { Fault, type Trouble } from '../common/fault.ts';
 import type { Note } from './records.ts';
 import type {
+  ComponentResource,
   DiskResource,
   EventResource,
   HostResource,
   JoinTokenResource,
+  KubeconfigResource,
   PlanResource,
   PoolResource,
   StatusResource,
@@ -25,8 +27,20 @@ export class Refusal extends Fault {
   }
 }
 
+export interface Components {
+  list(): ComponentResource[];
+  get(name: string): ComponentResource;
+  troubles(): Trouble[];
+  /** Resolves once it has begun. */
+  adopt(name: string): Promise<ComponentResource>;
+  /** Resolves once it is gone. */
+  uninstall(name: string): Promise<{ name: string; left: string[] }>;
+  kubeconfig(account: string, seconds: number): Promise<KubeconfigResource>;
+}
+
 /** All that a front may ask of the daemon. A change is durable when its call returns. Throws Refusals. */
 export interface Control {
+  readonly components: Components;
   /** Has tried to observe each service once. */
   ready(): boolean;
   status(): StatusResource;

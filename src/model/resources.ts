@@ -106,11 +106,24 @@ export const diskResourceSchema = z.object({
   persistentVolumes: z.array(z.string()).describe('The bound ones that lie on it, if it is retained'),
 });
 
+export const componentResourceSchema = z.object({
+  name: z.string(),
+  kind: z.enum(['chart', 'objects']),
+  state: z.enum(['Waiting', 'Installing', 'Installed', 'Foreign', 'Failed', 'Unmanaged']),
+  version: z.string().nullable().describe('What the cluster has'),
+  message: z.string(),
+});
+
+export const kubeconfigResourceSchema = z.object({
+  kubeconfig: z.string().describe("The file's text, token included"),
+  expiresAt: timestamp,
+});
+
 export const eventResourceSchema = z.object({
   id: count,
   time: timestamp,
   type: z.enum(['Normal', 'Warning']),
-  kind: z.enum(['worker', 'pool', 'host', 'image', 'system']),
+  kind: z.enum(['worker', 'pool', 'host', 'image', 'component', 'system']),
   name: z.string().describe('What it is about'),
   reason: z.string(),
   message: z.string(),
@@ -130,6 +143,7 @@ export const statusResourceSchema = z.object({
     }),
   ),
   pools: z.array(poolResourceSchema),
+  components: z.array(componentResourceSchema).optional(),
   warnings: z.array(z.object({ reason: z.string(), message: z.string() })),
   earliestCertificateExpiry: z.object({ node: z.string(), time: timestamp }).nullable(),
 });
@@ -164,3 +178,5 @@ export type DiskResource = z.infer<typeof diskResourceSchema>;
 export type EventResource = z.infer<typeof eventResourceSchema>;
 export type StatusResource = z.infer<typeof statusResourceSchema>;
 export type JoinTokenResource = z.infer<typeof joinTokenResourceSchema>;
+export type ComponentResource = z.infer<typeof componentResourceSchema>;
+export type KubeconfigResource = z.infer<typeof kubeconfigResourceSchema>;

@@ -7,8 +7,9 @@ import { loadConfig } from '../config/load.ts';
 import { makeDns } from '../dns/provider.ts';
 import { lockState } from '../state/database.ts';
 import { accountName } from './account.ts';
+import { adminFor } from './admin-kubeconfig.ts';
 import { removeService, SERVICE } from './places.ts';
-import { adminFor, dropAccount } from './uninstall-account.ts';
+import { dropAccount } from './uninstall-account.ts';
 import { localParts, removeLocal, runsAsService } from './uninstall-local.ts';
 import { Site } from './uninstall-site.ts';
 import { checkOurs, listHoldings, readState, safeguards } from './uninstall-survey.ts';
@@ -86,7 +87,7 @@ async function purge(configPath: string, request: UninstallRequest, user: Dialog
     return [...listHoldings(holdings), ...guarded.map((each) => `by force: ${each}`)];
   };
   try {
-    const account = `the service account ${accountName(config.name)} and its roles, if init made them`;
+    const account = `the service account ${accountName(config.name)} and its roles, if init made them, and any access accounts; components stay`;
     const all = [...look(), account, ...local.lines];
     user.result(listed(`A purge of the installation "${config.name}" removes:`, all));
     if (request.dryRun) return;
@@ -109,7 +110,7 @@ async function purge(configPath: string, request: UninstallRequest, user: Dialog
         say: user.note,
       });
       await site.close();
-      left.push(...(await dropAccount(config.name, credentials.kubeconfig, admin, user.note)));
+      left.push(...(await dropAccount(config, credentials.kubeconfig, admin, user.note)));
       left.push(...(await removeLocal(local, user.note)));
       if (left.length === 0) return user.result(`Nothing of the installation "${config.name}" is left.`);
       throw new Fault('PartsLeft', listed(`all is gone but for ${counted(left.length, 'thing')}:`, left));

@@ -209,7 +209,7 @@ t.test('a replacement is accepted, and a pause or a protection holds at once', a
 t.test('OpenAPI describes the schemas that validate', async (t) => {
   const { body } = await call(await startApi(t), 'GET', '/openapi.json');
   t.equal(body.info.version, '1.2.3');
-  t.equal(Object.keys(body.paths).length, 28);
+  t.equal(Object.keys(body.paths).length, 32);
   const { requestBody, responses } = body.paths['/v1/pools/{name}/scale'].put;
   t.match(requestBody.content['application/json'].schema, {
     properties: { replicas: { type: 'integer', minimum: 0 } },

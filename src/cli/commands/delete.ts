@@ -9,6 +9,7 @@ import { type Context, connect } from '../context.ts';
 import { follow } from '../follow.ts';
 import type { Output } from '../output.ts';
 import { Progress } from '../progress.ts';
+import { deleteComponent } from './components.ts';
 import { type DiskOptions, deleteDisk } from './delete-disk.ts';
 
 interface Options extends DiskOptions {
@@ -21,9 +22,13 @@ export function addDelete(program: Command, context: Context): void {
   program
     .command('delete')
     .description('drain and remove a worker; its pool makes another')
-    .usage('[options] <worker> | disk <disk>')
-    .argument('<worker>', 'the worker, or the word "disk"', nonEmpty)
-    .argument('[disk]', 'a retained disk to delete, as "drover get disks" names it', nonEmpty)
+    .usage('[options] <worker> | disk <disk> | component <component>')
+    .argument('<worker>', 'the worker, or the word "disk" or "component"', nonEmpty)
+    .argument(
+      '[disk]',
+      'a retained disk to delete, as "drover get disks" names it; or a disabled component to uninstall',
+      nonEmpty,
+    )
     .option('--shrink', 'make the pool one smaller instead')
     .option('--force', 'go on whatever blocks the drain; data on the worker is lost')
     .option('--wait', 'show its steps until it is gone')
@@ -32,7 +37,12 @@ export function addDelete(program: Command, context: Context): void {
     .option('--host <host>', "the disk's host, if two have one of that name", nonEmpty)
     .action(async (name: string, disk: string | undefined, options: Options, command: Command) => {
       const { shrink, force, wait, timeout, host } = options;
-      // No worker has either name, since each ends in a number.
+      // No worker can have one of these names.
+      if (/^components?$/.test(name)) {
+        if (disk === undefined) command.error('error: name the component, as "drover get components" does');
+        if (shrink || force || host) command.error('error: a component takes only --yes');
+        return deleteComponent(context, disk, options.yes);
+      }
       if (/^disks?$/.test(name)) {
         if (disk === undefined) command.error('error: name the disk, as "drover get disks" does');
         if (shrink) command.error('error: --shrink is for a worker');

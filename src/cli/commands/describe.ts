@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { Fault } from '../../common/fault.ts';
 import type {
   Blocker,
+  ComponentResource,
   Condition,
   EventResource,
   HostResource,
@@ -19,8 +20,8 @@ const RECENT_EVENTS = 20;
 export function addDescribe(program: Command, context: Context): void {
   program
     .command('describe')
-    .description('show a worker, pool or host, with its conditions and recent events')
-    .argument('<name>', 'its name; or pool/NAME, worker/NAME or host/NAME', nonEmpty)
+    .description('show a worker, pool, host or component, with its conditions and recent events')
+    .argument('<name>', 'its name; or pool/NAME, worker/NAME, host/NAME or component/NAME', nonEmpty)
     .action(async (target: string) => {
       context.output.result(await describe(await connect(context), target));
     });
@@ -28,10 +29,11 @@ export function addDescribe(program: Command, context: Context): void {
 
 /** Describes everything of that name: a pool and a host may share one. */
 async function describe(client: Client, target: string): Promise<string> {
-  const [workers, pools, hosts] = await Promise.all([
+  const [workers, pools, hosts, components] = await Promise.all([
     client.list<WorkerResource>('/v1/workers'),
     client.list<PoolResource>('/v1/pools'),
     client.list<HostResource>('/v1/hosts'),
+    client.list<ComponentResource>('/v1/components'),
   ]);
   const blocks: string[] = [];
   async function add<Item extends { name: string }>(
@@ -48,6 +50,9 @@ async function describe(client: Client, target: string): Promise<string> {
   await add('worker', workers, describeWorker);
   await add('pool', pools, describePool);
   await add('host', hosts, describeHost);
+  await add('component', components, ({ name, state, version, message }) => [
+    fields({ Component: name, State: state, Version: version, Message: message }),
+  ]);
   if (blocks.length > 0) return blocks.join('\n\n');
   throw new Fault(
     'NotFound',

@@ -4,7 +4,7 @@ import type { Client } from '../client.ts';
 import { type Context, connect } from '../context.ts';
 import { follow } from '../follow.ts';
 import { type DataFormat, serialise, table } from '../format.ts';
-import { disks, events, hosts, type Listing, pools, workers } from '../listings.ts';
+import { components, disks, events, hosts, type Listing, pools, workers } from '../listings.ts';
 import type { Output } from '../output.ts';
 import { type Column, headerOf, narrow, paintedRows, relevant, rowsOf } from '../views.ts';
 
@@ -29,8 +29,8 @@ interface View {
 export function addGet(program: Command, context: Context): void {
   program
     .command('get')
-    .description('list pools, workers, hosts, disks or events')
-    .argument('<kind>', 'pools, workers, hosts, disks or events', parseKind)
+    .description('list pools, workers, hosts, disks, components or events')
+    .argument('<kind>', 'pools, workers, hosts, disks, components or events', parseKind)
     .argument('[name]', 'only this one; for events, only those about it', nonEmpty)
     .addOption(formatOption('wide'))
     .option('-w, --watch', 'go on printing changes')
@@ -43,6 +43,7 @@ export function addGet(program: Command, context: Context): void {
         worker: workers(client, options.pool),
         host: hosts(client),
         disk: disks(client),
+        component: components(client),
         event: events(client, name),
       }[kind];
       const columns = options.output === 'wide' ? listing.columns : narrow(listing.columns);

@@ -4,12 +4,12 @@ import { formatOption } from '../arguments.ts';
 import { type Context, connect } from '../context.ts';
 import { age, type DataFormat, moment, section, serialise } from '../format.ts';
 import type { Output } from '../output.ts';
-import { listSection, POOL_COLUMNS } from '../views.ts';
+import { COMPONENT_COLUMNS, listSection, POOL_COLUMNS } from '../views.ts';
 
 export function addStatus(program: Command, context: Context): void {
   program
     .command('status')
-    .description('show services, pools and warnings')
+    .description('show services, pools, components and warnings')
     .addOption(formatOption())
     .action(async ({ output: format }: { output?: DataFormat }) => {
       const client = await connect(context);
@@ -33,6 +33,8 @@ function render(output: Output, status: StatusResource): string {
       ]),
     ),
     ...listSection('Pools', POOL_COLUMNS, status.pools),
+    // Their messages are among the warnings.
+    ...listSection('Components', COMPONENT_COLUMNS.slice(0, -1), status.components ?? []),
     ...section(
       'Warnings',
       status.warnings.map(({ reason, message }) => [output.paint('warn', reason), message]),

@@ -1,5 +1,5 @@
 import type { Trouble } from '../../common/fault.ts';
-import type { Inventory } from '../../model/cluster.ts';
+import type { ClusterFacts, Inventory } from '../../model/cluster.ts';
 import type { Note } from '../../model/records.ts';
 import type { HostResource, PoolResource } from '../../model/resources.ts';
 import { allAddresses, providerIdOf } from '../../model/worker.ts';
@@ -22,6 +22,8 @@ export class Board {
   warnings: Trouble[] = [];
   /** Null until this daemon is known to hold the claim. */
   inventory: Inventory | null = null;
+  /** Undefined too while the cluster is out of view. */
+  facts: ClusterFacts | undefined;
   private told = new Set<string>();
   private readonly report: (note: Note) => void;
 
@@ -47,6 +49,7 @@ export class Board {
     );
     this.warnings = [...pass.warnings, ...stuck.map(([, { reason, message }]) => ({ reason, message }))];
     this.inventory = pass.claimed ? inventoryOf(plan) : null;
+    this.facts = pass.claimed ? pass.cluster?.facts : undefined;
     this.tell(plan);
   }
 

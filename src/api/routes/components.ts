@@ -1,0 +1,86 @@
+import { z } from 'zod';
+import { DAY, MINUTE, SECOND } from '../../common/units.ts';
+import type { Control } from '../../model/control.ts';
+import { componentResourceSchema, kubeconfigResourceSchema } from '../../model/resources.ts';
+import { refuseBody } from '../body.ts';
+import { listOf, named, noQuery, problems, type Routes } from '../schemas.ts';
+
+// The API server gives no token for less than ten minutes.
+const seconds = z
+  .int()
+  .min((10 * MINUTE) / SECOND, 'a token lasts at least 10 minutes')
+  .max((365 * DAY) / SECOND, 'a token lasts at most 365 days')
+  .default(DAY / SECOND);
+
+export function componentRoutes(app: Routes, { components }: Control): void {
+  app.get(
+    '/v1/components',
+    {
+      schema: {
+        summary: 'List cluster components',
+        response: { 200: listOf(componentResourceSchema), ...problems },
+      },
+    },
+    () => ({ items: components.list() }),
+  );
+
+  app.get(
+    '/v1/components/:name',
+    {
+      schema: {
+        summary: 'Show a component',
+        params: named,
+        response: { 200: componentResourceSchema, ...problems },
+      },
+    },
+    ({ params }) => components.get(params.name),
+  );
+
+  app.post(
+    '/v1/components/:name/adopt',
+    {
+      preHandler: refuseBody(),
+      schema: {
+        summary: 'Take over a component that something else installed',
+        params: named,
+        querystring: noQuery,
+        response: { 202: componentResourceSchema, ...problems },
+      },
+    },
+    async ({ params }, reply) => reply.code(202).send(await components.adopt(params.name)),
+  );
+
+  app.delete(
+    '/v1/components/:name',
+    {
+      preHandler: refuseBody(),
+      schema: {
+        summary: 'Uninstall a component that is no longer enabled',
+        params: named,
+        querystring: noQuery,
+        response: {
+          200: z.object({ name: z.string(), left: z.array(z.string()).describe('What was kept') }),
+          ...problems,
+        },
+      },
+    },
+    ({ params }) => components.uninstall(params.name),
+  );
+
+  app.post(
+    '/v1/accounts/:name/kubeconfig',
+    {
+      schema: {
+        summary: 'Make a kubeconfig for an access account, with a token that expires',
+        params: named,
+        querystring: noQuery,
+        body: z.strictObject({ seconds }).nullish(),
+        response: { 200: kubeconfigResourceSchema, ...problems },
+      },
+    },
+    ({ params, body }, reply) => {
+      reply.header('cache-control', 'no-store');
+      return components.kubeconfig(params.name, seconds.parse(body?.seconds));
+    },
+  );
+}
