@@ -1,3 +1,4 @@
+import { clusterDns } from '../config/cluster-dns.ts';
 import type { Config, PoolConfig } from '../config/config.ts';
 import type { SiteConfig } from '../config/site.ts';
 import type { Snippet } from '../config/snippets.ts';
@@ -38,7 +39,7 @@ export interface GuestCluster extends Pick<Config['cluster'], 'join' | 'supervis
 }
 
 export function guestCluster(
-  { cluster, networks, dns, bootstrap }: Config,
+  { cluster, components, networks, dns, bootstrap }: Config,
   facts: Omit<ClusterFacts, 'blanketApproval'>,
 ): GuestCluster {
   return {
@@ -46,7 +47,7 @@ export function guestCluster(
     supervisor: cluster.supervisor,
     endpoint: cluster.endpoint ?? facts.server,
     caPem: facts.caPem,
-    dns: cluster.dns ?? facts.dns,
+    dns: clusterDns({ cluster, components }, facts),
     domain: cluster.domain ?? facts.domain ?? 'cluster.local',
     nodes: [
       ...[...networks.values()].flatMap(({ ipv4, ipv6 }) =>

@@ -1,0 +1,91 @@
+import ipaddr from 'ipaddr.js';
+import { familyOf } from '../../common/ip.ts';
+import { chosenDnsAddresses, clusterDns } from '../../config/cluster-dns.ts';
+import type { Config } from '../../config/config.ts';
+import { FAMILIES } from '../../config/ranges.ts';
+import type { ClusterFacts } from '../../model/cluster.ts';
+import type { Values } from '../../model/components.ts';
+import { DEPLOYMENTS, type Recipe, Unknown } from './recipe.ts';
+
+const inSystem = { ...DEPLOYMENTS, namespace: 'kube-system' };
+
+export const coredns: Recipe = {
+  repository: 'https://coredns.github.io/helm',
+  chart: 'coredns',
+  version: '1.46.0',
+  namespace: 'kube-system',
+  release: 'coredns',
+  signs: [
+    { ...inSystem, name: 'rke2-coredns-rke2-coredns', what: "RKE2's CoreDNS", rival: true },
+    { ...inSystem, name: 'kube-dns', what: 'kube-dns', rival: true },
+    { ...inSystem, labelSelector: 'k8s-app in (kube-dns,coredns)', what: 'CoreDNS' },
+  ],
+  values(config, { facts }, given) {
+    // kubeadm's names and selector: a Deployment's selector cannot change, so no other could be adopted.
+    const selector = { 'k8s-app': 'kube-dns' };
+    const chosen = chosenDnsAddresses(given).length > 0;
+    return {
+      fullnameOverride: 'coredns',
+      k8sAppLabelOverride: 'kube-dns',
+      deployment: { selector: { matchLabels: selector } },
+      service: { name: 'kube-dns', selector, ...(!chosen && serviceAddresses(config, facts)) },
+      serviceAccount: { create: true, name: 'coredns' },
+      replicaCount: 2,
+      priorityClassName: 'system-cluster-critical',
+      tolerations: [
+        { key: 'CriticalAddonsOnly', operator: 'Exists' },
+        { key: 'node-role.kubernetes.io/control-plane', operator: 'Exists', effect: 'NoSchedule' },
+      ],
+      servers: [server(config.cluster.domain ?? facts.domain ?? 'cluster.local')],
+    };
+  },
+};
+
+function serviceAddresses(config: Config, facts: ClusterFacts): Values {
+  const servers = clusterDns(config, facts);
+  if (servers.length === 0)
+    throw new Unknown('its address cannot be worked out; set cluster.serviceCIDRs or cluster.dns');
+  const ranges = (config.cluster.serviceCIDRs ?? facts.serviceCIDRs).filter(ipaddr.isValidCIDR);
+  // Kubelets may also name servers that are no Service, such as a cache on each node.
+  const inside = servers.filter(
+    (address) => ranges.length === 0 || ranges.some((range) => holds(range, address)),
+  );
+  const firsts = FAMILIES.map((family) => inside.find((address) => familyOf(address) === family));
+  const clusterIPs = [...new Set(inside)].filter((address) => firsts.includes(address));
+  const [clusterIP, second] = clusterIPs;
+  if (!clusterIP)
+    throw new Unknown(
+      `kubelets use ${servers.join(', ')}, outside the Services' ${ranges.join(', ')}; ` +
+        'set cluster.dns, or components.coredns.values.service.clusterIP',
+    );
+  return second ? { clusterIP, clusterIPs, ipFamilyPolicy: 'RequireDualStack' } : { clusterIP };
+}
+
+function holds(range: string, address: string): boolean {
+  return familyOf(range) === familyOf(address) && ipaddr.parse(address).match(ipaddr.parseCIDR(range));
+}
+
+/** The chart has no key for the domain alone, and a list replaces the chart's whole. */
+function server(domain: string): Values {
+  const reverse = 'in-addr.arpa ip6.arpa';
+  return {
+    zones: [{ zone: '.', use_tcp: true }],
+    port: 53,
+    plugins: [
+      { name: 'errors' },
+      { name: 'health', configBlock: 'lameduck 10s' },
+      { name: 'ready' },
+      {
+        name: 'kubernetes',
+        parameters: `${domain} ${reverse}`,
+        configBlock: `pods insecure\nfallthrough ${reverse}\nttl 30`,
+      },
+      { name: 'prometheus', parameters: '0.0.0.0:9153' },
+      { name: 'forward', parameters: '. /etc/resolv.conf' },
+      { name: 'cache', parameters: 30 },
+      { name: 'loop' },
+      { name: 'reload' },
+      { name: 'loadbalance' },
+    ],
+  };
+}

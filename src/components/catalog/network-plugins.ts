@@ -1,0 +1,125 @@
+import { familyOf } from '../../common/ip.ts';
+import type { NETWORK_PLUGINS } from '../../config/components.ts';
+import { isMapping } from '../../config/keys.ts';
+import type { Values } from '../../model/components.ts';
+import { apiAddress, apiFromNodes, ofFamily, onePerFamily, podRanges } from './addresses.ts';
+import { DAEMON_SETS, DEPLOYMENTS, type Recipe, type Sign } from './recipe.ts';
+
+const PRIVILEGED = { 'pod-security.kubernetes.io/enforce': 'privileged' };
+
+const labelled = (labelSelector: string, what: string): Sign => ({ ...DAEMON_SETS, labelSelector, what });
+const named = (name: string, what: string): Sign => ({ ...DAEMON_SETS, name, what });
+
+const SIGNS: Record<(typeof NETWORK_PLUGINS)[number] | 'others', Sign[]> = {
+  flannel: [labelled('app=flannel', 'flannel')],
+  calico: [{ ...DEPLOYMENTS, name: 'tigera-operator', what: 'Calico' }],
+  cilium: [labelled('k8s-app=cilium', 'Cilium')],
+  others: [
+    { ...named('calico-node', 'Calico without its operator'), namespace: 'kube-system' },
+    named('canal', 'Canal'),
+    named('rke2-canal', 'Canal'),
+    named('weave-net', 'Weave Net'),
+    named('kube-router', 'kube-router'),
+    named('antrea-agent', 'Antrea'),
+    named('kube-ovn-cni', 'Kube-OVN'),
+    named('ovnkube-node', 'OVN-Kubernetes'),
+    named('kindnet', 'kindnet'),
+  ],
+};
+
+function signsFor(plugin: (typeof NETWORK_PLUGINS)[number]): Sign[] {
+  const rivals = Object.entries(SIGNS).flatMap(([name, signs]) => (name === plugin ? [] : signs));
+  return [...rivals.map((sign) => ({ ...sign, rival: true })), ...SIGNS[plugin]];
+}
+
+export const flannel: Recipe = {
+  repository: 'https://flannel-io.github.io/flannel',
+  chart: 'flannel',
+  version: 'v0.28.9',
+  namespace: 'kube-flannel',
+  release: 'flannel',
+  namespaceLabels: PRIVILEGED,
+  signs: signsFor('flannel'),
+  // It reaches the API server through kube-proxy, which it needs anyway.
+  values(config, { facts }) {
+    const ranges = onePerFamily(podRanges(config, facts), 'flannel');
+    // An empty range turns its family off.
+    return { podCidr: ofFamily(ranges, 'ipv4')[0] ?? '', podCidrv6: ofFamily(ranges, 'ipv6')[0] ?? '' };
+  },
+};
+
+export const calico: Recipe = {
+  repository: 'https://docs.tigera.io/calico/charts',
+  chart: 'tigera-operator',
+  version: 'v3.32.1',
+  namespace: 'tigera-operator',
+  release: 'calico',
+  namespaceLabels: PRIVILEGED,
+  signs: signsFor('calico'),
+  crdsChart(version) {
+    const [major = 0, minor = 0] = version.replace(/^v/, '').split('.').map(Number);
+    return major > 3 || (major === 3 && minor >= 32) ? 'crd.projectcalico.org.v1' : undefined;
+  },
+  values(config, { facts }, given) {
+    const ranges = podRanges(config, facts);
+    const { host, port, loopback } = apiAddress(config, facts);
+    return {
+      installation: {
+        calicoNetwork: {
+          bgp: 'Disabled',
+          ipPools: ranges.map((cidr) => ({ cidr, encapsulation: 'VXLAN', natOutgoing: 'Enabled' })),
+          ...nodeAddresses(ranges, given),
+        },
+      },
+      // Pods off the host's network use this too, so loopback will not do. The Service then serves.
+      ...(!loopback && { kubernetesServiceEndpoint: { host, port } }),
+    };
+  },
+};
+
+/** Calico's default is the first interface, which on a worker with several networks may be the wrong one. */
+function nodeAddresses(ranges: readonly string[], { installation }: Values): Values {
+  const network = isMapping(installation) && installation.calicoNetwork;
+  const keys = ranges.map((range) => `nodeAddressAutodetection${familyOf(range) === 'ipv4' ? 'V4' : 'V6'}`);
+  // It refuses two methods at once, so the user's must not be merged with this one.
+  const open = keys.filter((key) => !(isMapping(network) && key in network));
+  return Object.fromEntries(open.map((key) => [key, { kubernetes: 'NodeInternalIP' }]));
+}
+
+export const cilium: Recipe = {
+  repository: 'https://helm.cilium.io',
+  chart: 'cilium',
+  version: '1.19.5',
+  namespace: 'kube-system',
+  release: 'cilium',
+  namespaceLabels: PRIVILEGED,
+  signs: signsFor('cilium'),
+  values(config, { facts, hasKubeProxy }, given) {
+    const ranges = podRanges(config, facts);
+    const [v4, v6] = [ofFamily(ranges, 'ipv4'), ofFamily(ranges, 'ipv6')];
+    // k3s and RKE2 agents run a kube-proxy of their own.
+    const proxied =
+      hasKubeProxy || config.components.kubeProxy || ['k3s', 'rke2'].includes(config.cluster.join);
+    const replaces = String(given.kubeProxyReplacement ?? !proxied) === 'true';
+    const api = replaces && given.k8sServiceHost === undefined ? apiFromNodes(config, facts) : undefined;
+    return {
+      ipv4: { enabled: v4.length > 0 },
+      ipv6: { enabled: v6.length > 0 },
+      ipam: {
+        mode: 'cluster-pool',
+        operator: {
+          ...(v4.length > 0 && { clusterPoolIPv4PodCIDRList: v4 }),
+          ...(v6.length > 0 && { clusterPoolIPv6PodCIDRList: v6, clusterPoolIPv6MaskSize: nodePrefix(v6) }),
+        },
+      },
+      ...(v4.length === 0 && { underlayProtocol: 'ipv6' }),
+      kubeProxyReplacement: replaces,
+      ...(api && { k8sServiceHost: api.host, k8sServicePort: api.port }),
+    };
+  },
+};
+
+/** Cilium's default of 120 fails on a usual /56: it cuts an IPv6 range into 2^16 parts at most. */
+function nodePrefix(ranges: string[]): number {
+  return Math.min(120, ...ranges.map((range) => Number(range.split('/')[1]) + 16));
+}
