@@ -7,6 +7,7 @@ import { run, runShown } from './run.ts';
 const programs = [
   'kube-apiserver',
   'kube-controller-manager',
+  'kube-proxy',
   'kube-scheduler',
   'kubeadm',
   'kubectl',

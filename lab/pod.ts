@@ -2,10 +2,24 @@ import { kubeApply, kubectl } from './cluster.ts';
 import { workloadImage } from './image.ts';
 import { until } from './run.ts';
 
-/** Runs a shell script in a pod, on whichever worker the scheduler picks, and gives its log. */
-export async function runPod(name: string, script: string, image = workloadImage): Promise<string> {
-  const container = { name, image, imagePullPolicy: 'IfNotPresent', command: ['sh', '-c', script] };
-  const spec = { restartPolicy: 'Never', containers: [container] };
+/**
+ * Runs a shell script in a pod, on whichever worker the scheduler picks, and gives its log.
+ * `onHost` gives it privileges, and the worker's network and processes.
+ */
+export async function runPod(
+  name: string,
+  script: string,
+  image = workloadImage,
+  { onHost = false } = {},
+): Promise<string> {
+  const container = {
+    name,
+    image,
+    imagePullPolicy: 'IfNotPresent',
+    command: ['sh', '-c', script],
+    securityContext: { privileged: onHost },
+  };
+  const spec = { restartPolicy: 'Never', hostNetwork: onHost, hostPID: onHost, containers: [container] };
   await kubeApply({ apiVersion: 'v1', kind: 'Pod', metadata: { name }, spec });
   const succeeded = async (): Promise<boolean> => {
     const row = await kubectl('get', 'pod', name, '--no-headers');

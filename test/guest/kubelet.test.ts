@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { kubeApply, kubectl, kubeGet, run, runPod, until, virsh, workloadImage } from '../../lab/index.ts';
+import { kubeProxyImage, loadKubeProxy } from '../../lab/kube-proxy.ts';
 import { prepareSite } from '../support/site.ts';
 
 const BOOT = 15 * 60_000;
@@ -12,6 +13,8 @@ const { drover, dns } = site;
 const key = join(drover.dir, 'id');
 await run('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-C', 'it\'s "$(me)": é', '-f', key]);
 drover.configure({
+  cluster: { podCIDRs: ['10.88.0.0/24'] },
+  components: { kubeProxy: { image: kubeProxyImage } },
   pools: {
     general: {
       sshKeys: [readFileSync(`${key}.pub`, 'utf8').trim()],
@@ -21,6 +24,8 @@ drover.configure({
     },
   },
 });
+const grant = await drover.cli('grant', '--kubeconfig', site.cluster.kubeconfig);
+if (grant.code !== 0) throw new Error(grant.stderr);
 await drover.start();
 
 let worker;
@@ -89,6 +94,50 @@ await t.test('kubectl logs works, with the kubelet certificate checked', async (
     '--kubelet-certificate-authority',
   );
   t.equal((await runPod('hello', 'echo "hello from $((6 * 7))"')).trim(), 'hello from 42');
+});
+
+await t.test("with drover's kube-proxy, a pod reaches a Service by its cluster IP", async (t) => {
+  const labels = { app: 'web' };
+  const serve = 'echo "served by $(hostname)" >/tmp/index.html; exec httpd -f -p 8080 -h /tmp';
+  const container = {
+    name: 'c',
+    image: workloadImage,
+    imagePullPolicy: 'Never',
+    command: ['sh', '-c', serve],
+  };
+  await kubeApply(
+    {
+      apiVersion: 'v1',
+      kind: 'Pod',
+      metadata: { name: 'web', labels },
+      spec: { containers: [container], terminationGracePeriodSeconds: 1 },
+    },
+    {
+      apiVersion: 'v1',
+      kind: 'Service',
+      metadata: { name: 'web' },
+      spec: { selector: labels, ports: [{ port: 80, targetPort: 8080 }] },
+    },
+  );
+  const running = (selector) => async () =>
+    (await kubeGet('pods', '-A', '-l', selector)).items.find(({ status }) => status.phase === 'Running');
+  const { podIP } = (await until('the server', running('app=web'), 300_000)).status;
+  const { clusterIP } = (await kubeGet('service', 'web')).spec;
+  const get = (address, tries) =>
+    `for try in $(seq ${tries}); do timeout 5 wget -qO- http://${address}/ 2>/dev/null && break; sleep 1; done`;
+  t.equal(
+    await runPod('before', `${get(`${podIP}:8080`, 20)}; echo then; ${get(clusterIP, 1)}`),
+    'served by web\nthen',
+    'while kube-proxy lacks its image, only the pod itself answers',
+  );
+
+  await loadKubeProxy();
+  const proxy = await until('kube-proxy to run', running('k8s-app=kube-proxy'), 300_000);
+  t.equal(await runPod('after', get(clusterIP, 30)), 'served by web');
+  const log = await kubectl('logs', '-n', 'kube-system', proxy.metadata.name);
+  t.match(log, 'Using iptables Proxier');
+  t.notMatch(log, /forbidden|strict decoding|lenient/i, 'its rights are enough, and it knows every key');
+  await kubectl('delete', 'pod/web', 'service/web', '--wait=false');
 });
 
 await t.test('its token is gone', async (t) => {
