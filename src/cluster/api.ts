@@ -2,9 +2,16 @@ import { once } from 'node:events';
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
 import { text } from 'node:stream/consumers';
-import type { V1ListMeta, V1Status } from '@kubernetes/client-node';
+import type {
+  V1APIGroup,
+  V1APIResource,
+  V1APIResourceList,
+  V1ListMeta,
+  V1ObjectMeta,
+  V1Status,
+} from '@kubernetes/client-node';
 import { formatDuration, SECOND } from '../common/units.ts';
-import { ApiFault, connectionFault } from './api-faults.ts';
+import { ApiFault, connectionFault, nullOn } from './api-faults.ts';
 import { Credentials } from './credentials.ts';
 import type { Kubeconfig } from './kubeconfig.ts';
 
@@ -17,8 +24,14 @@ const METHODS = {
   create: 'POST',
   update: 'PUT',
   patch: 'PATCH',
+  apply: 'PATCH',
   delete: 'DELETE',
 };
+const CONTENT_TYPES: Partial<Record<Verb, string>> = {
+  patch: 'application/merge-patch+json',
+  apply: 'application/apply-patch+yaml',
+};
+const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
 
 type Verb = keyof typeof METHODS;
 
@@ -44,6 +57,7 @@ interface Exchange {
   action: string;
   agent: Agent;
   deadline: number;
+  accept?: string;
   body?: object;
   signal?: AbortSignal;
 }
@@ -65,6 +79,27 @@ export class KubeApi {
   call<T>(verb: Verb, target: Target, body?: object, signal?: AbortSignal): Promise<T> {
     const exchange = { ...route(verb, target), agent: this.#calls, deadline: DEADLINE, body, signal };
     return this.#exchange(exchange, readJson<T>);
+  }
+
+  /** An object's metadata alone, or null if there is no such object. */
+  async metadata(target: Target, signal?: AbortSignal): Promise<V1ObjectMeta | null> {
+    const exchange = { ...route('get', target), agent: this.#calls, deadline: DEADLINE, signal };
+    const read = readJson<{ metadata: V1ObjectMeta }>;
+    const found = await this.#exchange({ ...exchange, accept: METADATA_ONLY }, read).catch(nullOn(404));
+    return found?.metadata ?? null;
+  }
+
+  /** What the server serves under an API version, without subresources. */
+  async resources(apiVersion: string, signal?: AbortSignal): Promise<V1APIResource[]> {
+    const path = `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;
+    const found = await this.#discover<V1APIResourceList>(path, signal);
+    return (found?.resources ?? []).filter(({ name }) => !name.includes('/'));
+  }
+
+  /** The API versions of a named group. */
+  async apiVersions(group: string, signal?: AbortSignal): Promise<string[]> {
+    const found = await this.#discover<V1APIGroup>(`/apis/${group}`, signal);
+    return (found?.versions ?? []).map(({ groupVersion }) => groupVersion);
   }
 
   async version(deadline: number, signal: AbortSignal): Promise<string> {
@@ -129,6 +164,11 @@ export class KubeApi {
     this.#watches.destroy();
   }
 
+  #discover<T>(path: string, signal?: AbortSignal): Promise<T | null> {
+    const exchange = { path, action: `get ${path}`, agent: this.#calls, deadline: DEADLINE, signal };
+    return this.#exchange({ verb: 'get', ...exchange }, readJson<T>).catch(nullOn(404));
+  }
+
   async #exchange<T>(exchange: Exchange, read: (response: IncomingMessage) => Promise<T>): Promise<T> {
     const abort = new AbortController();
     const late = new Error(`no answer within ${formatDuration(exchange.deadline)}`);
@@ -157,8 +197,8 @@ export class KubeApi {
     const { server, caPem: ca, tlsServerName: servername } = this.#config;
     const body = exchange.body ? JSON.stringify(exchange.body) : '';
     const headers = {
-      accept: 'application/json',
-      'content-type': exchange.verb === 'patch' ? 'application/merge-patch+json' : 'application/json',
+      accept: exchange.accept ?? 'application/json',
+      'content-type': CONTENT_TYPES[exchange.verb] ?? 'application/json',
       'content-length': Buffer.byteLength(body),
       'user-agent': 'drover',
       ...(token && { authorization: `Bearer ${token}` }),
@@ -190,7 +230,7 @@ function route(verb: Verb, target: Target): Pick<Exchange, 'verb' | 'path' | 'ac
   return {
     verb,
     path: `/${group ? 'apis' : 'api'}/${apiVersion}/${path}${query ? `?${new URLSearchParams(query)}` : ''}`,
-    action: `${verb} ${what}${namespace ? ` in ${namespace}` : ''}`,
+    action: `${verb === 'apply' ? 'patch' : verb} ${what}${namespace ? ` in ${namespace}` : ''}`,
   };
 }
 

@@ -1,4 +1,17 @@
-import { type Document, LineCounter, parseDocument } from 'yaml';
+import {
+  type Document,
+  type DocumentOptions,
+  isCollection,
+  isScalar,
+  LineCounter,
+  parseAllDocuments,
+  parseDocument,
+  type ScalarTag,
+  type SchemaOptions,
+  type Tags,
+  visit,
+  type YAMLError,
+} from 'yaml';
 
 export const MAX_YAML_ALIASES = 1000;
 export const MAX_YAML_DEPTH = 32;
@@ -11,6 +24,30 @@ const PASTED: readonly [RegExp, string][] = [
   [/^```/m, "this line is Markdown's code fence; take it out"],
 ];
 
+/** kubectl and Helm read YAML 1.1, in which `yes` is true and 0644 is octal, but leave dates and 12:30 as text. */
+export const DIALECTS = {
+  '1.1': { version: '1.1' },
+  '1.2': { version: '1.2' },
+  kubernetes: { version: '1.1', customTags: kubernetesTags },
+} satisfies Record<string, DocumentOptions & SchemaOptions>;
+
+function kubernetesTags(tags: Tags): Tags {
+  const octal: ScalarTag = {
+    tag: 'tag:yaml.org,2002:int',
+    default: true,
+    test: /^0o[0-7]+$/,
+    resolve: Number,
+  };
+  const kept = tags.flatMap((tag): Tags => {
+    if (typeof tag === 'string' || tag.collection) return [tag];
+    if (tag.tag.endsWith(':timestamp') || tag.format === 'TIME') return [];
+    if (!tag.tag.endsWith(':float') || !tag.test || tag.test.test('.inf')) return [tag];
+    // The library would take `.` and `e2` for numbers.
+    return [{ ...tag, test: new RegExp(`(?=^[-+]?\\.?\\d)${tag.test.source}`) }];
+  });
+  return [...kept, octal];
+}
+
 export interface ParsedYaml {
   document: Document;
   lineAt(offset: number): number;
@@ -18,10 +55,15 @@ export interface ParsedYaml {
 }
 
 /** Parses one document that a user wrote. No message quotes the text, which may hold a secret. */
-export function parseYaml(typed: string, version: '1.1' | '1.2' = '1.2'): ParsedYaml {
+export function parseYaml(typed: string, dialect: keyof typeof DIALECTS = '1.2'): ParsedYaml {
   const text = typed.replace(/\r\n?/g, '\n');
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, { lineCounter, version, merge: true, prettyErrors: false });
+  const document = parseDocument(text, {
+    lineCounter,
+    ...DIALECTS[dialect],
+    merge: true,
+    prettyErrors: false,
+  });
   const lineAt = (offset: number): number => lineCounter.linePos(offset).line;
   return {
     document,
@@ -37,8 +79,65 @@ function causes(text: string, { errors }: Document): [offset: number, message: s
   for (const [pattern, message] of PASTED) {
     if (pattern.test(text)) return [[text.search(pattern), message]];
   }
-  return errors.map(({ code, pos, message }) => [
-    pos[0],
-    code === 'MULTIPLE_DOCS' ? 'the file must be a single YAML document' : message.replace(/: .*/s, ''),
-  ]);
+  return errors.map((error) => [error.pos[0], causeOf(error)]);
+}
+
+function causeOf({ code, message }: YAMLError): string {
+  if (code === 'MULTIPLE_DOCS') return 'the file must be a single YAML document';
+  if (code === 'RESOURCE_EXHAUSTION') return 'nested too deeply';
+  if (code === 'BAD_DQ_ESCAPE')
+    return 'a backslash in double quotes starts no known escape; use single quotes';
+  if (code === 'TAG_RESOLVE_FAILED') return 'a value that starts with ! must be in quotes';
+  return message.replace(/: .*/s, '');
+}
+
+/** Parses a file of many documents as kubectl would. Each has at most one error, the first. */
+export function parseYamlStream(typed: string): ParsedYaml[] {
+  const text = typed.replace(/\r\n?/g, '\n');
+  const lineCounter = new LineCounter();
+  const lineAt = (offset: number): number => lineCounter.linePos(offset).line;
+  const options = { lineCounter, ...DIALECTS.kubernetes, merge: true, prettyErrors: false };
+  // JSON may be indented with tabs.
+  const pasted = /^\s*[{[]/.test(text) ? PASTED.slice(1) : PASTED;
+  return parseAllDocuments(text, options).map((document) => {
+    const error = document.errors[0] ?? document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
+    const found: [number, string] | undefined = error ? [error.pos[0], causeOf(error)] : misreading(document);
+    if (!found) return { document, lineAt, errors: [] };
+    const line = lineAt(found[0]);
+    // Only lines near the error, since a script in a ConfigMap may well hold tabs.
+    const from = lineCounter.lineStarts[line - 2] ?? 0;
+    const near = text.slice(from, lineCounter.lineStarts[line + 1]);
+    const paste = pasted.find(([pattern]) => pattern.test(near));
+    const said = paste
+      ? { line: lineAt(from + near.search(paste[0])), message: paste[1] }
+      : { line, message: found[1] };
+    return { document, lineAt, errors: [said] };
+  });
+}
+
+/** The first thing that is sound YAML, but that JSON cannot hold. */
+function misreading(document: Document): [offset: number, message: string] | undefined {
+  let found: [number, string] | undefined;
+  const anchors = new Set<string | undefined>();
+  const stop = (range: number[] | null | undefined, message: string): symbol => {
+    found = [range?.[0] ?? 0, message];
+    return visit.BREAK;
+  };
+  visit(document, {
+    Alias: (_, { source, range }) =>
+      anchors.has(source)
+        ? undefined
+        : stop(range, 'a value that starts with * must be in quotes, or name an anchor'),
+    Value: (key, node) => {
+      anchors.add(node.anchor);
+      if (key === 'key' && isCollection(node))
+        return stop(node.range, 'this looks like a template; render it first, or put the value in quotes');
+      if (isScalar(node) && typeof node.value === 'number' && !Number.isFinite(node.value))
+        return stop(node.range, 'this is no finite number; put it in quotes');
+      if (/:(binary|set|omap|pairs)$/.test(node.tag ?? ''))
+        return stop(node.range, 'JSON has nothing like this !! tag; take it out');
+      return undefined;
+    },
+  });
+  return found;
 }

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { V1ObjectMeta, V1Secret } from '@kubernetes/client-node';
-import { stringify } from 'yaml';
 import type { KubeApi, Target } from '../cluster/api.ts';
 import { nullOn } from '../cluster/api-faults.ts';
 import type { Kubeconfig } from '../cluster/kubeconfig.ts';
+import { kubeconfigText } from '../cluster/kubeconfig-text.ts';
 import { INSTALLATION_LABEL, isOwned, ownerLabels, SYSTEM_NAMESPACE } from '../cluster/ownership.ts';
 import { Fault } from '../common/fault.ts';
 import { SECOND } from '../common/units.ts';
@@ -82,21 +82,7 @@ export function removeAccount(api: KubeApi, installation: string): Promise<strin
 
 /** The text of the account's kubeconfig. */
 export function accountKubeconfig(cluster: Kubeconfig, installation: string, token: string): string {
-  const name = accountName(installation);
-  const endpoint = {
-    server: cluster.server,
-    'tls-server-name': cluster.tlsServerName,
-    'certificate-authority-data': btoa(cluster.caPem),
-  };
-  const file = {
-    apiVersion: 'v1',
-    kind: 'Config',
-    'current-context': name,
-    contexts: [{ name, context: { cluster: name, user: name } }],
-    clusters: [{ name, cluster: endpoint }],
-    users: [{ name, user: { token } }],
-  };
-  return stringify(file, { lineWidth: 0 });
+  return kubeconfigText(cluster, { name: accountName(installation), token });
 }
 
 function partsOf(installation: string): Part[] {

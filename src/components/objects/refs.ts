@@ -1,0 +1,47 @@
+/** Names an object. Two that differ only in the version of their API are the same. */
+export interface Ref {
+  apiVersion: string;
+  kind: string;
+  namespace?: string;
+  name: string;
+}
+
+const MAX_NAMED = 20;
+
+export function groupOf(apiVersion: string): string {
+  return apiVersion.replace(/\/?[^/]*$/, '');
+}
+
+export function keyOf({ apiVersion, kind, namespace, name }: Ref): string {
+  return [groupOf(apiVersion), kind, namespace, name].join('/');
+}
+
+export function titleOf({ kind, namespace, name }: Ref): string {
+  return `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
+}
+
+export function isNamespace({ apiVersion, kind }: Ref): boolean {
+  return apiVersion === 'v1' && kind === 'Namespace';
+}
+
+export function isCrd({ apiVersion, kind }: Ref): boolean {
+  return groupOf(apiVersion) === 'apiextensions.k8s.io' && kind === 'CustomResourceDefinition';
+}
+
+/** What others need comes first, and what could turn others away, last. */
+export function rankOf(ref: Ref): number {
+  if (isNamespace(ref) || isCrd(ref)) return 0;
+  if (/^(ServiceAccount|(Cluster)?Role|Secret|ConfigMap|LimitRange|ResourceQuota|\w+Class)$/.test(ref.kind))
+    return 1;
+  if (/^((Cluster)?RoleBinding|Service|PersistentVolume(Claim)?)$/.test(ref.kind)) return 2;
+  return /^(admissionregistration|apiregistration)\.k8s\.io$/.test(groupOf(ref.apiVersion)) ? 4 : 3;
+}
+
+export function listed(items: readonly string[], separator = ', '): string {
+  const more = items.length > MAX_NAMED ? [`and ${items.length - MAX_NAMED} more`] : [];
+  return [...items.slice(0, MAX_NAMED), ...more].join(separator);
+}
+
+export function titlesOf(items: readonly { ref: Ref }[]): string {
+  return listed(items.map(({ ref }) => titleOf(ref)));
+}

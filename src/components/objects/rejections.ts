@@ -1,0 +1,49 @@
+import type { V1StatusCause } from '@kubernetes/client-node';
+import { ApiFault } from '../../cluster/api-faults.ts';
+import { listed } from './refs.ts';
+
+/** Server-side apply answers these with a 500. */
+const UNREADABLE =
+  /failed to (create typed patch object|convert (new|merged) object)|unable to convert unstructured/;
+const MISFIT = /: (\.[\w.-]*)\S*: (field not declared in schema|expected [a-z]+|duplicate entries)/;
+const DENIAL = /(admission webhook|ValidatingAdmissionPolicy|violates PodSecurity) ["'][^"']*["']/;
+
+/**
+ * Why the server will never take the object as it is, or null if another try may work.
+ * The server's own words quote values, so only fields' names and stock phrases are passed on.
+ */
+export function rejectionOf(error: unknown): string | null {
+  if (!(error instanceof ApiFault)) return null;
+  const said = error.status.message ?? '';
+  const advice = '`kubectl apply --server-side --dry-run=server` tells more';
+  const denial = error.code < 500 && /denied|violates/.test(said) && DENIAL.exec(said);
+  if (denial) return `admission refuses it (${denial[0]}); ${advice}`;
+  if (error.code === 413 || /request is too large|larger than max/.test(said)) return 'it is too large';
+  const causes = causesOf(error);
+  if (causes.length > 0) return listed(causes.map(describe));
+  if (![400, 422].includes(error.code) && !UNREADABLE.test(said)) return null;
+  const misfit = MISFIT.exec(said);
+  return misfit ? `${misfit[1]}: ${misfit[2]}` : `it does not fit its kind's schema; ${advice}`;
+}
+
+/** Whether all that is wrong with a binding is that its role has changed. */
+export function isRoleChange(error: unknown): boolean {
+  const causes = causesOf(error);
+  return (
+    error instanceof ApiFault &&
+    error.status.details?.group === 'rbac.authorization.k8s.io' &&
+    causes.length > 0 &&
+    causes.every(({ field, message = '' }) => field === 'roleRef' && /cannot change|immutable/.test(message))
+  );
+}
+
+function causesOf(error: unknown): V1StatusCause[] {
+  return (error instanceof ApiFault && error.code === 422 && error.status.details?.causes) || [];
+}
+
+/** A cause reads `Invalid value: VALUE: detail`. */
+function describe({ field, message = '' }: V1StatusCause): string {
+  const [type, ...rest] = message.replace(/ \((e\.g\.|regex) .*/s, '').split(': ');
+  const detail = /^[a-zA-Z][\w `'(),.-]+$/.exec(rest.at(-1) ?? '')?.[0];
+  return [field, type?.toLowerCase(), detail].filter(Boolean).join(': ');
+}
