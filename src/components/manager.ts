@@ -159,10 +159,15 @@ export class ComponentManager implements Components {
         names.length > 0 ? `the nearest is ${nearest(account, names)}` : 'add it under access.accounts';
       throw new Refusal('notFound', 'AccountNotFound', `there is no account named ${account}; ${hint}`);
     }
-    const { caPem, server } = this.#options.kubeconfig;
+    const { caPem, server, tlsServerName } = this.#options.kubeconfig;
     const namespace = access.accounts[account]?.namespaces?.[0];
     const request = { api: this.#api, installation, account, seconds, caPem, namespace };
-    return refusing(accountKubeconfigFor({ ...request, server: cluster.endpoint ?? server }));
+    return refusing(
+      accountKubeconfigFor({
+        ...request,
+        ...(cluster.endpoint ? { server: cluster.endpoint } : { server, tlsServerName }),
+      }),
+    );
   }
 
   preview(config: Config): Promise<Pick<PlanResource, 'steps' | 'warnings'>> {

@@ -53,6 +53,8 @@ export interface ObjectsComponent extends ManifestSet {
   version?: string;
   /** The guarded kinds that may be pruned. */
   prune: readonly string[];
+  /** What leaves it is deleted even if it was adopted, and even while other objects fail. */
+  revoke?: boolean;
 }
 
 export type Component = ChartComponent | ObjectsComponent;

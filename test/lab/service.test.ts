@@ -3,9 +3,12 @@ import { chmodSync, copyFileSync, existsSync, readFileSync, statSync, writeFileS
 import { join } from 'node:path';
 import t from 'tap';
 import { parseDocument } from 'yaml';
+import { startChartRepository } from '../../lab/charts.ts';
+import { helmProgram } from '../../lab/helm.ts';
 import {
   attempt,
   bridge,
+  kubectl,
   nat,
   run,
   scratch,
@@ -208,6 +211,28 @@ await t.test('the service reaches another host by ssh, with a key that only root
       ({ name, reachable }) => name === 'far' && reachable,
     );
   t.ok(await until('far to be reached', reached));
+  writeFileSync(inside(CONFIG), before);
+  await succeeds('install');
+});
+
+await t.test('helm runs in the sandbox, with values that only root can read', async (t) => {
+  const before = readFileSync(inside(CONFIG));
+  const repository = await startChartRepository();
+  await repository.publish('app', '1.0.0');
+  const helm = join(scratch(), 'helm');
+  copyFileSync(helmProgram, helm);
+  writeFileSync(inside('/etc/drover/app.yaml'), 'password: hunter2\n', { mode: 0o600 });
+  configure({
+    components: {
+      helm,
+      charts: { app: { repository: repository.url, version: '1.0.0', valuesFiles: ['app.yaml'] } },
+    },
+  });
+  await succeeds('grant', '--kubeconfig', join(scratch(), 'admin.conf'));
+  await succeeds('install');
+  await until('the chart', async () => /Installed/.test(await succeeds('get', 'components')), 60_000);
+  t.match(await kubectl('get', 'configmap', 'app', '-n', 'app', '-o', 'jsonpath={.data.values}'), 'hunter2');
+  t.notMatch(await journal(), 'hunter2');
   writeFileSync(inside(CONFIG), before);
   await succeeds('install');
 });

@@ -202,7 +202,7 @@ await t.test('a device is given to one worker at a time', async (t) => {
   await sim.run(3 * MINUTE);
   t.same(names(sim), ['w-1']);
   t.match(said(sim), /it needs the device igpu of local, which w-1 has/);
-  t.match(withOtherHost(sim, 2).pass.notes, [{ message: /its devices are free on other/ }]);
+  t.match(withOtherHost(sim, 2).pass.notes, [{ message: /other has room for it/ }]);
   remove(sim, 'w-1', { shrink: true });
   await converge(sim, 1);
   t.same(sim.site.workers()[0].mark.spec.devices, [{ name: 'igpu', addresses: ['0000:00:02.0'] }]);
