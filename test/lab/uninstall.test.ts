@@ -205,7 +205,7 @@ await t.test('with no administrator, it drains, and names what is left', slow, a
   t.same(next.files(), ['theirs.img']);
   t.notOk(existsSync(neighbour.stateDir));
   t.not((await inCluster('next')).length, 0);
-  await kubectl(.../kubectl (.*)/.exec(done.stderr)[1].split(' '));
+  await run('sh', ['-c', `KUBECONFIG=${next.cluster.kubeconfig} ${/kubectl .*/.exec(done.stderr)[0]}`]);
   t.same(await inCluster('next'), [], 'the command that it gave removes the rest');
 });
 

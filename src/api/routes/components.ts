@@ -12,7 +12,7 @@ const seconds = z
   .max((365 * DAY) / SECOND, 'a token lasts at most 365 days')
   .default(DAY / SECOND);
 
-export function componentRoutes(app: Routes, { components }: Control): void {
+export function componentRoutes(app: Routes, control: Control): void {
   app.get(
     '/v1/components',
     {
@@ -21,7 +21,7 @@ export function componentRoutes(app: Routes, { components }: Control): void {
         response: { 200: listOf(componentResourceSchema), ...problems },
       },
     },
-    () => ({ items: components.list() }),
+    () => ({ items: control.components.list() }),
   );
 
   app.get(
@@ -33,7 +33,7 @@ export function componentRoutes(app: Routes, { components }: Control): void {
         response: { 200: componentResourceSchema, ...problems },
       },
     },
-    ({ params }) => components.get(params.name),
+    ({ params }) => control.components.get(params.name),
   );
 
   app.post(
@@ -47,7 +47,7 @@ export function componentRoutes(app: Routes, { components }: Control): void {
         response: { 202: componentResourceSchema, ...problems },
       },
     },
-    async ({ params }, reply) => reply.code(202).send(await components.adopt(params.name)),
+    async ({ params }, reply) => reply.code(202).send(await control.components.adopt(params.name)),
   );
 
   app.delete(
@@ -64,7 +64,7 @@ export function componentRoutes(app: Routes, { components }: Control): void {
         },
       },
     },
-    ({ params }) => components.uninstall(params.name),
+    ({ params }) => control.components.uninstall(params.name),
   );
 
   app.post(
@@ -80,7 +80,7 @@ export function componentRoutes(app: Routes, { components }: Control): void {
     },
     ({ params, body }, reply) => {
       reply.header('cache-control', 'no-store');
-      return components.kubeconfig(params.name, seconds.parse(body?.seconds));
+      return control.components.kubeconfig(params.name, seconds.parse(body?.seconds));
     },
   );
 }

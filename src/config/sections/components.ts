@@ -48,7 +48,7 @@ const kubeProxy = z.strictObject({
 
 /** Each takes the keys of an entry in `charts`, which the reference lists once. */
 const known = <T extends z.ZodType>(schema: T, what: string): z.ZodOptional<T> =>
-  key(schema.optional(), 'inPlace', `${what} It takes the keys of \`components.charts.<name>\`.`).meta({
+  key(schema.optional(), 'inPlace', `${what} It takes the keys of \`components.charts.NAME\`.`).meta({
     brief: true,
   });
 
