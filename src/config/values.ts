@@ -29,7 +29,10 @@ function matching(expected: string, pattern: RegExp): z.ZodType<string> {
 }
 
 export function oneOf<const T extends string>(...choices: [T, ...T[]]): z.ZodType<T> {
-  const spelled = (input: unknown): unknown => (typeof input === 'string' ? input.toLowerCase() : input);
+  const spelled = (input: unknown): unknown =>
+    typeof input === 'string'
+      ? (choices.find((choice) => choice.toLowerCase() === input.toLowerCase()) ?? input)
+      : input;
   const error = (issue: { input: unknown }): string | undefined =>
     issue.input === undefined
       ? undefined
