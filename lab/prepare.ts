@@ -10,7 +10,7 @@ import { fillNpmCache } from './npm.ts';
 import { buildPackages } from './packages.ts';
 
 try {
-  await installKubernetes();
+  installKubernetes();
   installGrpcurl();
   installHelm();
   buildPackages();

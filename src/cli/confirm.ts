@@ -7,7 +7,7 @@ export function yesOption(): Option {
 }
 
 /** Anything but a yes is a no, the end of input included. */
-export async function confirm({ stdin, output }: Context, question: string): Promise<boolean> {
+async function confirm({ stdin, output }: Context, question: string): Promise<boolean> {
   output.prompt(`\n${question} [y/N] `);
   const { createInterface } = await import('node:readline');
   const lines = createInterface({ input: stdin });

@@ -3,8 +3,9 @@ import '../../lab/sealed.ts';
 import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { attempt, kubeApply, kubectl, run, scratch, until, virsh } from '../../lab/index.ts';
+import { attempt, run, scratch, until, virsh } from '../../lab/index.ts';
 import { startSite } from '../support/site.ts';
+import { bindVolume } from '../support/volumes.ts';
 
 t.setTimeout(900_000);
 const slow = { timeout: 300_000 };
@@ -56,27 +57,7 @@ await t.test('a pool waits for the storage pool of its disks', slow, async (t) =
 });
 
 await t.test('a roll hands on the disk, grown, past a PersistentVolume on it', slow, async (t) => {
-  const matchExpressions = [{ key: 'kubernetes.io/hostname', operator: 'In', values: ['general-1'] }];
-  await kubeApply({
-    apiVersion: 'v1',
-    kind: 'PersistentVolume',
-    metadata: { name: 'pv' },
-    spec: {
-      hostPath: { path: '/data/pv' },
-      nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions }] } },
-      capacity: { storage: '1Mi' },
-      accessModes: ['ReadWriteOnce'],
-    },
-  });
-  await kubeApply({
-    apiVersion: 'v1',
-    kind: 'PersistentVolumeClaim',
-    metadata: { name: 'claim', namespace: 'default' },
-    spec: { volumeName: 'pv', accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Mi' } } },
-  });
-  const uid = await kubectl('get', 'pvc', 'claim', '-o', 'jsonpath={.metadata.uid}');
-  const claimRef = { namespace: 'default', name: 'claim', uid };
-  await kubectl('patch', 'pv', 'pv', '-p', JSON.stringify({ spec: { claimRef } }));
+  await bindVolume('general-1', '/data/pv', 'claim');
   await until('the volume', async () => (await site.get('/v1/disks/general-1.kept')).persistentVolumes[0]);
 
   drover.configure({ pools: { general: { dataDisks: { kept: { size: '128MiB' } } } } });

@@ -20,6 +20,7 @@ import { KubeApi } from '../../src/cluster/api.ts';
 import { loadKubeconfig } from '../../src/cluster/kubeconfig.ts';
 import { accountKubeconfig, ensureAccount } from '../../src/setup/account.ts';
 import { lines, prepareSite, Site } from '../support/site.ts';
+import { bindVolume } from '../support/volumes.ts';
 
 t.setTimeout(600_000);
 const slow = { timeout: 200_000 };
@@ -83,26 +84,7 @@ t.teardown(() => next.stopKubelets());
 const [edge] = await next.untilReady(1);
 
 await t.test('nothing goes without a choice, a yes, and --force for what is guarded', slow, async (t) => {
-  const matchExpressions = [{ key: 'kubernetes.io/hostname', operator: 'In', values: ['general-2'] }];
-  await kubeApply({
-    apiVersion: 'v1',
-    kind: 'PersistentVolume',
-    metadata: { name: 'pv' },
-    spec: {
-      hostPath: { path: '/srv/pv' },
-      nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions }] } },
-      capacity: { storage: '1Mi' },
-      accessModes: ['ReadWriteOnce'],
-    },
-  });
-  await kubeApply({
-    apiVersion: 'v1',
-    kind: 'PersistentVolumeClaim',
-    metadata: { name: 'db', namespace: 'default' },
-    spec: { volumeName: 'pv', accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Mi' } } },
-  });
-  const claimRef = { namespace: 'default', name: 'db', uid: (await kubeGet('pvc', 'db')).metadata.uid };
-  await kubectl('patch', 'pv', 'pv', '-p', JSON.stringify({ spec: { claimRef } }));
+  await bindVolume('general-2', '/srv/pv', 'db');
   await until('a bound volume', async () => (await kubeGet('pv', 'pv')).status.phase === 'Bound');
   await drover.cli('protect', 'general-1');
   const before = await everything();

@@ -313,7 +313,7 @@ t.test('on a terminal it takes a yes, and applies only the file that was shown',
     return reload.done;
   };
   for (const typed of ['n\n', '\n', '', 'yesterday\n'])
-    t.match(await answer(typed), { code: 1, err: /not reloaded/ });
+    t.match(await answer(typed), { code: 1, err: /nothing was changed/ });
   t.match(await answer('y\n', { digest: 'c3' }), { code: 1, err: /config has changed/ });
   t.strictSame(control.reloads, []);
   for (const typed of ['y\n', ' Yes\r\n']) t.equal((await answer(typed)).code, 0);

@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
-import { Fault } from '../../common/fault.ts';
 import { counted } from '../../common/text.ts';
 import type { PlanResource } from '../../model/resources.ts';
 import { formatOption } from '../arguments.ts';
-import { confirm } from '../confirm.ts';
+import { insist, yesOption } from '../confirm.ts';
 import { type Context, connect } from '../context.ts';
 import { type DataFormat, section, serialise } from '../format.ts';
 
@@ -27,7 +26,7 @@ export function addPlan(program: Command, context: Context): void {
   program
     .command('reload')
     .description("apply the daemon's config file, asking first if workers would go")
-    .option('-y, --yes', 'do not ask')
+    .addOption(yesOption())
     .action(({ yes = false }: { yes?: boolean }) => reload(context, yes));
 }
 
@@ -36,21 +35,12 @@ async function reload(context: Context, yes: boolean): Promise<void> {
   const client = await connect(context);
   const plan = await client.call<PlanResource>('/v1/plan');
   output.note(render(plan));
-  if (!yes && plan.removes.length + plan.replaces.length > 0) await ask(context);
+  if (plan.removes.length + plan.replaces.length > 0)
+    await insist(context, 'Reload?', { yes, loses: 'workers would go' });
   const { changes } = await client.call<PlanResource>('/v1/reload', { method: 'POST', ifMatch: plan.digest });
   output.result(`Reloaded: ${counted(changes.length, 'setting')} changed.`);
   const later = changes.filter(({ change }) => change === 'restart').map(({ key }) => key);
   if (later.length > 0) output.note(`warning: restart drover for these to take effect: ${later.join(', ')}`);
-}
-
-async function ask(context: Context): Promise<void> {
-  if (!context.stdin.isTTY) {
-    throw new Fault(
-      'ConfirmationNeeded',
-      'not reloaded: workers would go, and there is no terminal to ask on; add --yes to go ahead',
-    );
-  }
-  if (!(await confirm(context, 'Reload?'))) throw new Fault('Declined', 'not reloaded');
 }
 
 function render({ changes, steps, warnings, removes, replaces }: PlanResource): string {

@@ -31,7 +31,13 @@ export const host = z.strictObject({
   devices: hostDevices,
 });
 
-function addressing(family: Family) {
+type Addressing = z.ZodObject<{
+  subnet: z.ZodType<v.Cidr>;
+  ranges: z.ZodArray<z.ZodType<v.Range>>;
+  gateway: z.ZodOptional<z.ZodType<string>>;
+}>;
+
+function addressing(family: Family): Addressing {
   return z.strictObject({
     subnet: key(v.cidrOf(family), 'rolls', 'The subnet of the network.'),
     ranges: key(
