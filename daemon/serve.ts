@@ -21,14 +21,17 @@ import { machineName } from '../src/local/machine.ts';
 import { answers } from '../src/local/probe.ts';
 import type { Hypervisor } from '../src/model/hypervisor.ts';
 import type { Note } from '../src/model/records.ts';
+import { Monitor } from '../src/monitor/monitor.ts';
 import { Engine } from '../src/reconcile/engine.ts';
 import { Loop } from '../src/reconcile/loop.ts';
 import type { Local, Ports } from '../src/reconcile/ports.ts';
+import { Arrivals } from '../src/reconcile/status/arrivals.ts';
 import { Board } from '../src/reconcile/status/board.ts';
 import { Archive } from '../src/state/archive.ts';
 import { lockState, openDatabase } from '../src/state/database.ts';
 import { EventLog } from '../src/state/events.ts';
 import { SqliteLedger } from '../src/state/ledger.ts';
+import { SqliteNotices } from '../src/state/notices.ts';
 import { SqliteStore } from '../src/state/store.ts';
 import { makeLog, markNextLineAsError } from './log.ts';
 import { Notifier } from './notify.ts';
@@ -91,12 +94,25 @@ async function runDaemon(options: ServeOptions): Promise<void> {
   });
   const wake = (): void => loop.wake();
   const self = { claim: { machine: machineName(), stateDir: realpathSync(config.stateDir) }, takeOver };
-  const engine = new Engine({ config, store, ports, self, log, wake, clock: Date.now, random: randomBytes });
+  const engine: Engine = new Engine({
+    config,
+    store,
+    ports,
+    self,
+    log,
+    wake,
+    callFailed: (service) => monitor.metrics.failed(service),
+    clock: Date.now,
+    random: randomBytes,
+  });
   const board = new Board(report);
   const approver = new Approver({
     cluster,
     inventory: () => board.inventory,
-    decided: (decision) => report(decisionNote(decision, board.inventory)),
+    decided: (decision) => {
+      report(decisionNote(decision, board.inventory));
+      monitor.metrics.decided(decision);
+    },
     issued: (certificate) => archive.noteCertificate(certificate),
     log,
   });
@@ -106,6 +122,18 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     facts: () => board.facts,
     report,
   });
+  const monitor = new Monitor({
+    config: () => engine.config,
+    kubeconfig: credentials.kubeconfig,
+    board,
+    records: store.records,
+    components,
+    cluster,
+    events,
+    store: new SqliteNotices(db, log),
+    log,
+  });
+  const arrivals = new Arrivals();
   const loop: Loop = new Loop({
     step: () => engine.step(),
     stepped: (plan) => {
@@ -113,7 +141,9 @@ async function runDaemon(options: ServeOptions): Promise<void> {
       approver.recheck();
       components.notice();
       notifier.stepped(board);
+      monitor.stepped(arrivals.in(plan));
     },
+    timed: (ms) => monitor.metrics.stepTook(ms),
     fatal: ({ reason, message }) => end(new Fault(reason, message)),
     log,
   });
@@ -128,6 +158,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
       cluster.serveAutoscalers(next.pools.values());
       ports.dns = makeDns(next, secrets, folder);
       tcp?.reconfigure(next, secrets.api ?? {});
+      monitor.configure(secrets);
       loop.stepNow();
     },
   });
@@ -141,6 +172,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     archive,
     reloader,
     components,
+    monitor,
     hosts,
     approverTrouble,
     netbootTrouble: () => fleet?.netboot.trouble() ?? null,
@@ -167,6 +199,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
   for (const warning of config.warnings) log.warn({}, warning);
   for (const observer of [cluster, ...hosts.values()]) observer.start(wake);
   approver.start();
+  monitor.configure(credentials);
   loop.stepNow();
   notifier.ready(wake);
 
@@ -179,6 +212,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     tcp?.close(),
     approver.stop(),
     components.stop(),
+    monitor.stop(),
     cluster.stop(),
     fleet?.netboot.stop(),
     ...[...hosts.values()].map((host) => host.stop()),

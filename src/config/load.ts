@@ -14,6 +14,7 @@ import { parseConfig } from './parse.ts';
 import { type PowerSecrets, readPowerSecrets } from './power.ts';
 import type { ConfigFile } from './schema.ts';
 import type { Source } from './source.ts';
+import { readWebhook, type WebhookTarget } from './webhook.ts';
 
 type Rfc2136 = NonNullable<NonNullable<ConfigFile['dns']>['rfc2136']>;
 
@@ -24,6 +25,7 @@ export interface Credentials {
   power: ReadonlyMap<string, PowerSecrets>;
   api?: ApiSecrets;
   externalGrpc?: MutualTls;
+  webhook?: WebhookTarget;
   dns?: { forward: DnsServer; reverse: DnsServer | null };
 }
 
@@ -39,7 +41,7 @@ function readConfig(path: string): { config: Config; credentials: Credentials } 
   const config = parseConfig(
     readText(path, MAX_CONFIG_BYTES),
     path,
-    (source, { api, autoscaler, cluster, dns, images, machines }) => {
+    (source, { api, autoscaler, cluster, dns, images, machines, notifications }) => {
       for (const [name, image] of Object.entries(images ?? {})) {
         if (isUrl(image.source)) continue;
         source.attempt(['images', name, 'source'], () => checkImageFile(source.pathTo(image.source)));
@@ -48,6 +50,7 @@ function readConfig(path: string): { config: Config; credentials: Credentials } 
         api: api && readApiSecrets(source, api),
         power: readPowerSecrets(source, machines ?? {}),
         externalGrpc: readMutualTls(source, { autoscaler }),
+        webhook: readWebhook(source, notifications?.webhook),
         kubeconfig:
           cluster &&
           source.attempt(['cluster', 'kubeconfig'], () => loadKubeconfig(source.pathTo(cluster.kubeconfig))),

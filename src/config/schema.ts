@@ -9,6 +9,7 @@ import { key } from './sections/key.ts';
 import { host, image, network } from './sections/machines.ts';
 import { machine } from './sections/metal.ts';
 import { netboot } from './sections/netboot.ts';
+import { notifications } from './sections/notifications.ts';
 import { pool } from './sections/pool.ts';
 import { site } from './sections/site.ts';
 import * as v from './values.ts';
@@ -47,6 +48,7 @@ export const fileSchema = z.strictObject({
   ),
   components: components.prefault({}),
   access: access.prefault({}),
+  notifications: notifications.prefault({}),
 });
 
 /** The file with its defaults filled in. Sizes are bytes and durations milliseconds. */

@@ -14,6 +14,7 @@ import type {
   StatusResource,
   WorkerResource,
 } from '../model/resources.ts';
+import type { Monitor } from '../monitor/monitor.ts';
 import { checkDeletable, diskNamed, listDisks } from '../reconcile/disks.ts';
 import type { Engine } from '../reconcile/engine.ts';
 import { changeHost } from '../reconcile/host-requests.ts';
@@ -35,6 +36,7 @@ export interface Parts {
   archive: Archive;
   reloader: Reloader;
   components: Components;
+  monitor: Monitor;
   hosts: Ports['hosts'];
   approverTrouble(): Trouble | null;
   netbootTrouble(): Trouble | null;
@@ -63,12 +65,8 @@ export class DaemonControl implements Control {
   }
 
   status(): StatusResource {
-    const { board, engine, archive, approverTrouble, netbootTrouble, version, reloader } = this.parts;
+    const { board, engine, monitor, approverTrouble, netbootTrouble, version, reloader } = this.parts;
     const { config } = engine;
-    const nodes = new Set([...board.workers, ...config.bootstrap.knownNodes].map(({ name }) => name));
-    const [earliest] = [...archive.certificateExpiries()]
-      .filter(([node]) => nodes.has(node))
-      .sort((a, b) => a[1] - b[1]);
     const clusterUp = board.services.some(({ kind, ok }) => kind === 'cluster' && ok);
     const troubles = [clusterUp ? approverTrouble() : null, netbootTrouble(), ...reloader.troubles()].filter(
       (each) => each !== null,
@@ -81,10 +79,21 @@ export class DaemonControl implements Control {
       healthy: board.services.every(({ ok }) => ok),
       services: board.services.map(({ connecting: _, ...service }) => service),
       pools: board.pools,
-      warnings: [...board.warnings, ...troubles, ...this.components.troubles(), ...advice],
+      warnings: [
+        ...board.warnings,
+        ...troubles,
+        ...this.components.troubles(),
+        ...monitor.troubles(),
+        ...advice,
+      ],
       components: this.components.list(),
-      earliestCertificateExpiry: earliest ? { node: earliest[0], time: iso(earliest[1]) } : null,
+      earliestCertificateExpiry: this.earliestExpiry(),
     };
+  }
+
+  metrics(): Promise<string> {
+    const { monitor, version } = this.parts;
+    return monitor.scrape({ version, certificate: this.earliestExpiry() });
   }
 
   hosts(): HostResource[] {
@@ -232,6 +241,15 @@ export class DaemonControl implements Control {
     for (const deadline = Date.now() + ROTATION_WAIT; !this.liveToken() && Date.now() < deadline; )
       await sleep(20);
     return this.joinToken();
+  }
+
+  private earliestExpiry(): StatusResource['earliestCertificateExpiry'] {
+    const { board, engine, archive } = this.parts;
+    const nodes = new Set([...board.workers, ...engine.config.bootstrap.knownNodes].map(({ name }) => name));
+    const [earliest] = [...archive.certificateExpiries()]
+      .filter(([node]) => nodes.has(node))
+      .sort((a, b) => a[1] - b[1]);
+    return earliest ? { node: earliest[0], time: iso(earliest[1]) } : null;
   }
 
   /** The current shared token, once the cluster has it. */

@@ -44,6 +44,8 @@ export interface Control {
   /** Has tried to observe each service once. */
   ready(): boolean;
   status(): StatusResource;
+  /** In Prometheus's text format. */
+  metrics(): Promise<string>;
   hosts(): HostResource[];
   pools(): PoolResource[];
   pool(name: string): PoolResource;

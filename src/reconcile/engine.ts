@@ -2,6 +2,7 @@ import { type Trouble, troubleOf } from '../common/fault.ts';
 import type { Log } from '../common/log.ts';
 import { SECOND } from '../common/units.ts';
 import type { Config } from '../config/config.ts';
+import type { Service } from '../model/monitoring.ts';
 import type { Store } from '../model/records.ts';
 import { type Action, type Answer, READS, withWhy, wordsFor } from './effects.ts';
 import { fail, type Outcome, Outcomes, succeed } from './outcomes.ts';
@@ -11,6 +12,7 @@ import { systemSubject } from './plan/installation.ts';
 import { noteOn } from './plan/member.ts';
 import { type Plan, plan } from './plan/plan.ts';
 import type { Ports } from './ports.ts';
+import { serviceOf } from './status/calls.ts';
 import type { World } from './world.ts';
 
 export interface EngineOptions extends Pick<World, 'config' | 'self' | 'random'> {
@@ -20,6 +22,7 @@ export interface EngineOptions extends Pick<World, 'config' | 'self' | 'random'>
   clock(): number;
   /** An effect has ended or made progress, so another step is due. */
   wake(): void;
+  callFailed?(service: Service): void;
 }
 
 /** Far more than any chain of decisions takes. Past it, the rest waits for the next step. */
@@ -99,7 +102,7 @@ export class Engine {
   }
 
   private async execute(action: Action): Promise<void> {
-    const { ports, log, clock, wake } = this.options;
+    const { ports, log, clock, wake, callFailed } = this.options;
     const { subject, effect } = action;
     const outcome = this.outcomes.begin(action, clock());
     const fields = { [subject.kind]: subject.name, effect: effect.kind };
@@ -117,6 +120,9 @@ export class Engine {
     } catch (error) {
       fail(outcome, troubleOf(error), clock());
       log.debug({ ...fields, ...outcome.trouble }, 'effect failed');
+      const service = serviceOf(effect, this.config.machines);
+      // A Node that changed under a patch is routine.
+      if (service && outcome.trouble?.reason !== 'NodeChanged') callFailed?.(service);
     }
     wake();
   }

@@ -7,6 +7,8 @@ export interface LoopOptions {
   step(): Plan;
   /** Called after each step. */
   stepped(plan: Plan): void;
+  /** How long a step took, `stepped` included. */
+  timed?(ms: number): void;
   fatal(trouble: Trouble): void;
   log: Log;
 }
@@ -43,10 +45,11 @@ export class Loop {
   /** For a request, whose answer should show what came of it. */
   stepNow(): void {
     if (this.stopped) return;
-    const { step, stepped, fatal, log } = this.options;
+    const { step, stepped, timed, fatal, log } = this.options;
     this.cancel();
     let wait = AFTER_BUG;
     try {
+      const began = performance.now();
       const plan = step();
       if (plan.pass.fatal) {
         this.stop();
@@ -54,6 +57,7 @@ export class Loop {
         return;
       }
       stepped(plan);
+      timed?.(performance.now() - began);
       const rest = plan.members.length / WORKERS_PER_MS_OF_REST;
       this.restUntil = performance.now() + rest;
       wait = Math.min(RESYNC, Math.max(rest, plan.pass.wakeAt - Date.now()));

@@ -22,7 +22,7 @@ export interface Needs {
 }
 
 const NOBODY = '65534';
-const SECRET_KEY = /^(kubeconfig|(key|secret|password|token|readToken)File)$/;
+const SECRET_KEY = /^(kubeconfig|(key|secret|password|token|readToken|url)File)$/;
 const HOMES = ['/home', '/root', '/run/user'];
 const PRIVATE = ['/tmp', '/var/tmp'];
 
@@ -169,12 +169,12 @@ function foldersOf({
   };
 }
 
-function secretsOf({ file: { api, cluster, dns, site, machines } }: Config): string[] {
+function secretsOf({ file: { api, cluster, dns, site, machines, notifications } }: Config): string[] {
   const under = (value: unknown): string[] =>
     Object.entries(isMapping(value) ? value : {}).flatMap(([key, item]) =>
       typeof item === 'string' && SECRET_KEY.test(key) ? [item] : under(item),
     );
-  return [api, cluster, dns, site.proxy, site.registries, machines].flatMap(under);
+  return [api, cluster, dns, site.proxy, site.registries, machines, notifications].flatMap(under);
 }
 
 /** Whether the path, or what it links to, is in one of the folders. */

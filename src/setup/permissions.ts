@@ -22,6 +22,8 @@ export interface Permission {
   why: string;
   /** An installation in which drover autoscales no pool can do without it. */
   forAutoscaling?: boolean;
+  /** The daemon does its work without it. */
+  optional?: boolean;
 }
 
 /** All that the daemon may do. A feature that makes a new call adds its rule here. */
@@ -55,6 +57,7 @@ const WORKERS: Permission[] = [
     why: 'tell what a new worker has room for',
     forAutoscaling: true,
   },
+  { group: '', resource: 'events', verbs: ['create'], why: "write Events on workers' Nodes", optional: true },
 ];
 
 const CERTIFICATE_REQUESTS: Permission[] = [

@@ -32,5 +32,6 @@ export const MIGRATIONS: readonly string[] = [
   `
   CREATE TABLE hosts (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
   CREATE TABLE machines (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
+  CREATE TABLE notices (id TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
   `,
 ];

@@ -104,6 +104,10 @@ export class MemoryControl {
     };
   }
 
+  async metrics() {
+    return `# TYPE drover_workers gauge\ndrover_workers ${this.all.length}\n`;
+  }
+
   hostState = 'active';
 
   changeHost(_name, action) {

@@ -26,6 +26,23 @@ export function systemRoutes(app: Routes, control: Control): void {
     },
   );
 
+  app.get(
+    '/metrics',
+    {
+      schema: {
+        summary: 'Metrics for Prometheus',
+        response: {
+          200: { description: 'The metrics', content: { 'text/plain': { schema: z.string() } } },
+          ...problems,
+        },
+      },
+    },
+    async (_, reply) => {
+      const text = await control.metrics();
+      return reply.type('text/plain; version=0.0.4; charset=utf-8').send(text);
+    },
+  );
+
   app.get('/openapi.json', { schema: { summary: 'This document' } }, () => app.swagger());
 
   app.get(

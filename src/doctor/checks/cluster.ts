@@ -6,7 +6,7 @@ import type { PoolConfig } from '../../config/config.ts';
 import { kubernetesRelease } from '../../guest/release.ts';
 import { compareVersions } from '../../reconcile/plan/staleness.ts';
 import { type Permission, permissions } from '../../setup/permissions.ts';
-import { type Check, type Finding, fail, listed, pass } from '../check.ts';
+import { type Check, type Finding, fail, listed, pass, warn } from '../check.ts';
 import type { Site } from '../site.ts';
 import { CLOCK_REMEDY, judgeClock } from './clock.ts';
 
@@ -65,10 +65,15 @@ async function mayAll({ api, config }: Site, signal: AbortSignal): Promise<Findi
   const autoscales = [...config.pools.values()].some(({ autoscale }) => autoscale?.by === 'drover');
   const rules = permissions(config.name).filter(({ forAutoscaling }) => autoscales || !forAutoscaling);
   const lacking: string[] = [];
-  for (const rule of rules) lacking.push(...(await refusals(api, rule, signal)));
+  let needed = false;
+  for (const rule of rules) {
+    const refused = await refusals(api, rule, signal);
+    lacking.push(...refused);
+    needed ||= refused.length > 0 && !rule.optional;
+  }
   if (lacking.length === 0)
     return pass(`the kubeconfig's user has all ${counted(rules.length, 'rule')} that drover needs`);
-  return fail(
+  return (needed ? fail : warn)(
     `the kubeconfig's user may not:\n${lacking.join('\n')}`,
     'grant these, or use the kubeconfig that "drover init" makes',
   );

@@ -1,5 +1,6 @@
 import type { Trouble } from '../../common/fault.ts';
 import type { ClusterFacts, Inventory } from '../../model/cluster.ts';
+import type { Overview } from '../../model/monitoring.ts';
 import type { Note } from '../../model/records.ts';
 import type { HostResource, PoolResource } from '../../model/resources.ts';
 import { allAddresses, providerIdOf } from '../../model/worker.ts';
@@ -14,12 +15,13 @@ const ECHOES = new Set(['HostUnreachable', 'ClusterUnreachable']);
 const byName = new Intl.Collator('en', { numeric: true }).compare;
 
 /** What users see: the latest plan, put in the API's terms. It tells of each trouble once, as it begins. */
-export class Board {
+export class Board implements Overview {
   workers: WorkerStatus[] = [];
   pools: PoolResource[] = [];
   hosts: HostResource[] = [];
   services: ServiceStatus[] = [];
   warnings: Trouble[] = [];
+  repairPause: string | undefined;
   /** Null until this daemon is known to hold the claim. */
   inventory: Inventory | null = null;
   /** Undefined too while the cluster is out of view. */
@@ -48,6 +50,7 @@ export class Board {
       ([key, { stuck }]) => stuck && !pass.world.records.workers.has(key) && key !== 'system/dns',
     );
     this.warnings = [...pass.warnings, ...stuck.map(([, { reason, message }]) => ({ reason, message }))];
+    this.repairPause = pass.cluster && plan.repairPause;
     this.inventory = pass.claimed ? inventoryOf(plan) : null;
     this.facts = pass.claimed ? pass.cluster?.facts : undefined;
     this.tell(plan);
@@ -74,7 +77,7 @@ export class Board {
     this.services = services;
   }
 
-  private tell({ stalls, repairPause, pass }: Plan): void {
+  private tell({ stalls, pass }: Plan): void {
     const troubles: Omit<Note, 'type'>[] = this.warnings.map((each) => ({
       kind: 'system',
       name: 'drover',
@@ -88,12 +91,12 @@ export class Board {
       for (const stall of [size, roll, standby])
         if (stall && stall.reason !== 'Rolling') troubles.push({ kind: 'pool', name, ...stall });
     }
-    if (repairPause && pass.cluster) {
+    if (this.repairPause) {
       troubles.push({
         kind: 'system',
         name: 'drover',
         reason: 'RepairPaused',
-        message: `repair is paused: ${repairPause}`,
+        message: `repair is paused: ${this.repairPause}`,
       });
     }
     const told = new Set<string>();

@@ -1,0 +1,243 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import t from 'tap';
+import { parse, stringify } from 'yaml';
+import { loadConfig } from '../../src/config/load.ts';
+import { Metrics } from '../../src/monitor/metrics.ts';
+import { MOST_QUEUED, NodeEvents } from '../../src/monitor/node-events.ts';
+import { LIMITS } from '../../src/monitor/outbox.ts';
+import { Webhook } from '../../src/monitor/webhook.ts';
+import { Arrivals } from '../../src/reconcile/status/arrivals.ts';
+import { openDatabase } from '../../src/state/database.ts';
+import { SqliteNotices } from '../../src/state/notices.ts';
+import { until } from '../support/api.ts';
+import { startReceiver } from '../support/receiver.ts';
+
+const root = join(import.meta.dirname, '../..');
+const log = { debug() {}, info() {}, warn() {}, error() {} };
+const cluster = { kind: 'cluster', name: 'kubernetes', ok: true, message: '', connecting: false };
+
+const failed = (name, message = 'it did not join') => ({
+  id: name,
+  name,
+  phase: 'Failed',
+  conditions: [{ type: 'Failed', reason: 'JoinTimeout', message }],
+});
+
+async function startWebhook(t, { limits = {}, ...settings } = {}) {
+  const receiver = await startReceiver(t);
+  const db = openDatabase(t.testdir(), 'home');
+  const scene = { config: { name: 'home' }, workers: [], hosts: [], components: [], services: [cluster] };
+  const counts = [];
+  const webhook = new Webhook(() => scene, {
+    store: new SqliteNotices(db, log),
+    count: (result) => counts.push(result),
+    limits: { ...LIMITS, firstRetry: 20, ...limits },
+    log,
+  });
+  const target = { url: receiver.url, format: 'json', after: 0, ...settings };
+  webhook.configure(target);
+  t.teardown(() => webhook.stop());
+  return {
+    receiver,
+    webhook,
+    target,
+    counts,
+    rows: () => db.prepare('SELECT count(*) FROM notices').pluck().get(),
+    names: () => receiver.taken.map(({ name }) => name),
+    delivered: () => until(() => webhook.outbox.length === 0),
+    show(changes) {
+      Object.assign(scene, changes);
+      webhook.look();
+    },
+  };
+}
+
+t.test("the manual's table is the registry", async (t) => {
+  const page = readFileSync(join(root, 'docs/monitoring.md'), 'utf8');
+  const rows = new Metrics().registry
+    .getMetricsAsArray()
+    .map(
+      ({ name, type, labelNames, help }) => `| \`${name}\` | ${type} | ${labelNames.join(', ')} | ${help} |`,
+    );
+  t.same(page.match(/^\| `drover_.*/gm), rows);
+});
+
+t.test(
+  'a worker is timed once, from its waking if it was a standby, and only if it was seen coming',
+  async (t) => {
+    const arrivals = new Arrivals();
+    const member = (id, fields, seen) => ({
+      worker: { id, createdAt: 1000, slot: { pool: 'a' }, ...fields },
+      watchedSince: 0,
+      ...seen,
+    });
+    const coming = [member('cold'), member('woken'), member('unseen', {}, { watchedSince: null })];
+    t.same(arrivals.in({ members: coming }), []);
+    const members = [
+      member('cold', { readyAt: 61_000 }),
+      member('woken', { wokenAt: 58_000, readyAt: 61_000 }),
+      member('unseen', { readyAt: 61_000 }),
+      member('adopted', { readyAt: 61_000 }),
+    ];
+    t.same(arrivals.in({ members }), [
+      { pool: 'a', start: 'cold', ms: 60_000 },
+      { pool: 'a', start: 'standby', ms: 3000 },
+    ]);
+    t.same(arrivals.in({ members }), []);
+  },
+);
+
+t.test(
+  'a trouble is sent once, is not ended by going out of view, and is sent again if it recurs',
+  async (t) => {
+    const { show, names, delivered, rows, receiver } = await startWebhook(t);
+    const dns = (fields) => ({ services: [cluster, { kind: 'dns', name: 'z', ok: false, ...fields }] });
+    for (const fields of [{ message: 'a' }, { message: 'b' }, { connecting: true }, { message: 'a' }])
+      show(dns(fields));
+    await delivered();
+    t.same(names(), ['dns/z']);
+    show(dns({ ok: true }));
+    t.equal(rows(), 0, 'nothing is kept of one that is over');
+    show(dns({ message: 'a' }));
+    await delivered();
+    t.equal(new Set(receiver.taken.map(({ id }) => id)).size, 2);
+  },
+);
+
+t.test('a short outage is not sent, and a long one is with no further step', async (t) => {
+  const { show, names } = await startWebhook(t, { after: 300 });
+  const down = (name) => ({ services: [cluster, { kind: 'libvirt', name, ok: false, message: '' }] });
+  show(down('short'));
+  show(down('long'));
+  await until(() => names().length > 0);
+  t.same(names(), ['libvirt/long']);
+});
+
+t.test(
+  'a worker that repair gives up on has failed, once; one that is only scaled away has not',
+  async (t) => {
+    const { show, names, delivered } = await startWebhook(t);
+    const worker = (name, phase, type, reason) => ({ id: name, name, phase, conditions: [{ type, reason }] });
+    const spare = worker('spare', 'Deleting', 'Deleting', 'ScaleDown');
+    show({ workers: [spare, worker('sick', 'NotReady', 'Stalled', 'VolumePinned')] });
+    show({ workers: [spare, worker('sick', 'Deleting', 'Deleting', 'Repair')] });
+    show({ workers: [worker('lost', 'Draining', 'Draining', 'Lost')] });
+    await delivered();
+    t.same(names(), ['sick', 'lost']);
+  },
+);
+
+t.test('the formats keep text as text', async (t) => {
+  const { show, webhook, target, receiver, delivered } = await startWebhook(t);
+  for (const format of ['json', 'slack', 'text']) {
+    webhook.configure({ ...target, format });
+    show({ workers: [] });
+    show({ workers: [failed('a', '<!channel> &\n"é"')] });
+    await delivered();
+  }
+  const [json, slack, text] = receiver.taken;
+  t.equal(text, 'drover home: the worker a has failed: <!channel> & "é"');
+  t.equal(json.text, text);
+  t.same(slack, { text: 'drover home: the worker a has failed: &lt;!channel&gt; &amp; "é"' });
+  t.equal(receiver.attempts[0].headers['idempotency-key'], json.id);
+});
+
+t.test('no redirect is followed, a silent receiver is given up on, and a wait is honoured', async (t) => {
+  const { show, webhook, receiver, delivered } = await startWebhook(t, {
+    token: 'x',
+    limits: { answer: 1000 },
+  });
+  const answers = [[307, { location: '/elsewhere' }], 'hang', [429, { 'retry-after': '1' }]];
+  const causes = [];
+  receiver.answer = () => {
+    causes.push(webhook.outbox.troubles()[0]?.message.split(': ')[1]);
+    return answers.shift() ?? 204;
+  };
+  show({ workers: [failed('a')] });
+  await delivered();
+  t.match(causes, [undefined, /307, a redirect/, 'no answer within 1s', 'it answered HTTP 429']);
+  t.same(new Set(receiver.attempts.map(({ url }) => url)), new Set(['/hooks/hush-hush']));
+  t.ok(receiver.attempts[3].at - receiver.attempts[2].at >= 990);
+  t.same(webhook.outbox.troubles(), []);
+});
+
+t.test('one that is rejected holds up no other, and is dropped at its deadline', async (t) => {
+  const { show, webhook, receiver, names, delivered } = await startWebhook(t, { limits: { age: 1000 } });
+  receiver.answer = ({ body }) => (body.name === 'a' ? 400 : 200);
+  show({ workers: [failed('a'), failed('b')] });
+  await delivered();
+  t.same(names(), ['b']);
+  t.ok(receiver.attempts.length <= 9, 'the retries backed off');
+  t.match(webhook.outbox.troubles(), [{ reason: 'WebhookDropped', message: /missed 1 notification/ }]);
+});
+
+t.test('the queue keeps the newest, and is forgotten with the webhook', async (t) => {
+  const { show, webhook, names, delivered, counts, rows } = await startWebhook(t, { limits: { queue: 2 } });
+  show({ workers: ['a', 'b', 'c'].map((name) => failed(name)) });
+  await delivered();
+  t.same(names(), ['b', 'c']);
+  t.same(counts, ['dropped', 'delivered', 'delivered']);
+  t.equal(rows(), 3);
+  webhook.configure(undefined);
+  t.equal(rows(), 0);
+});
+
+t.test('Events wait in a bounded queue behind a slow API server', async (t) => {
+  const written = [];
+  let answer;
+  const slow = new Promise((resolve) => (answer = resolve));
+  const call = (_verb, _target, { message }) => written.push(message) && slow;
+  const events = new NodeEvents({ api: { call }, nodeOf: (name) => ({ name }), historyOf: () => [], log });
+  const tell = (id, reason = 'Ready') =>
+    events.tell({ id, kind: 'worker', type: 'Normal', name: 'a', reason, message: `${id}` });
+  for (let id = 1; id <= 2 * MOST_QUEUED; id++) tell(id);
+  tell(0, 'NodeUpdated');
+  await sleep(20);
+  t.equal(written.length, 1);
+  answer();
+  await until(() => written.at(-1) === `${2 * MOST_QUEUED}`);
+  t.equal(written.length, MOST_QUEUED);
+});
+
+t.test("the webhook's files are read as they are saved, and no mistake shows a secret", async (t) => {
+  const dir = t.testdir({ examples: t.fixture('symlink', join(root, 'examples/placeholders')) });
+  const base = readFileSync(join(root, 'examples/kubelet.yaml'), 'utf8').replaceAll(
+    'placeholders/',
+    'examples/',
+  );
+  const load = (webhook, files = {}) => {
+    for (const [name, text] of Object.entries(files)) writeFileSync(join(dir, name), text);
+    writeFileSync(
+      join(dir, 'drover.yaml'),
+      stringify({ ...parse(base), pools: {}, notifications: { webhook } }),
+    );
+    return loadConfig(join(dir, 'drover.yaml')).credentials.webhook;
+  };
+  const url = 'https://hooks.test/Hush?key=hush';
+  t.same(
+    load({ urlFile: 'u', tokenFile: 't', format: 'Slack' }, { u: `\uFEFF${url}\r\n\r\n`, t: ' hush\r\n' }),
+    {
+      url,
+      token: 'hush',
+      format: 'slack',
+      after: 120_000,
+    },
+  );
+  for (const [webhook, files, message] of [
+    [{}, {}, /webhook: takes one of url and urlFile/],
+    [{ url, urlFile: 'u' }, {}, /takes one of/],
+    [{ url: 'ftp://hooks.test/hush' }, {}, /url: expected one http/],
+    [{ url: '' }, {}, /url: expected one http/],
+    [{ urlFile: url }, {}, /urlFile: expected the path of a file/],
+    [{ urlFile: 'none' }, {}, /no such file/],
+    [{ urlFile: 'u' }, { u: `${url}\n${url}\n` }, /must hold one http/],
+    [{ url, tokenFile: 't' }, { t: 'Bearer hush' }, /must hold one token/],
+    [{ url: 'https://a:hush@hooks.test', tokenFile: 't' }, { t: 'hush' }, /cannot go with a user/],
+  ]) {
+    const error = await (async () => load(webhook, files))().catch((thrown) => thrown);
+    t.match(error.message, message);
+    t.notMatch(error.message, /hush|hooks\.test/i);
+  }
+});
