@@ -4,12 +4,14 @@ import { Serial } from '../common/serial.ts';
 import { MINUTE, SECOND } from '../common/units.ts';
 import type { Power } from '../model/metal.ts';
 import type { Observed } from '../model/observed.ts';
+import { LoginRefused } from './power/driver.ts';
 
 /** Runs a task after a delay, and returns what cancels it. */
 export type Later = (delay: number, task: () => void) => () => void;
 
 const AT_REST = 30 * SECOND;
 const WHILE_CHANGING = SECOND;
+const RETRY = { first: 2 * SECOND, most: 5 * MINUTE };
 /** How many quick looks follow a request to shut down. */
 const QUICK_LOOKS = 120;
 
@@ -62,6 +64,7 @@ export class PowerWatch {
 
   private async look(): Promise<boolean> {
     const before = JSON.stringify(this.on);
+    let refused = false;
     try {
       const value = await this.power.isOn();
       this.on = { known: true, value };
@@ -71,17 +74,17 @@ export class PowerWatch {
     } catch (error) {
       this.on = { known: false, trouble: troubleOf(error) };
       this.failures++;
+      refused = error instanceof LoginRefused;
       throw error;
     } finally {
       this.cancel?.();
-      if (this.changed) this.cancel = this.later(this.delay(), () => this.poll());
+      if (this.changed) this.cancel = this.later(refused ? RETRY.most : this.delay(), () => this.poll());
       if (before !== JSON.stringify(this.on)) this.changed?.();
     }
   }
 
-  /** A controller locks an account that fails to log in too often. */
   private delay(): number {
-    if (this.failures > 0) return backoff(this.failures, 2 * SECOND, 5 * MINUTE);
+    if (this.failures > 0) return backoff(this.failures, RETRY.first, RETRY.most);
     return this.quickLooks > 0 ? WHILE_CHANGING : AT_REST;
   }
 }

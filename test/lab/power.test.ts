@@ -9,7 +9,7 @@ import { installerFiles } from '../../lab/installer.ts';
 import { startNeighbour } from '../../lab/neighbour.ts';
 import { BMC_PASSWORD } from '../../lab/physical.ts';
 import { issue } from '../support/certificates.ts';
-import { faults, MAC, powerContract, powerFrom } from '../support/power-contract.ts';
+import { faults, MAC, pauseAfterLook, powerContract, powerFrom } from '../support/power-contract.ts';
 import { PASSWORD, RedfishServer } from '../support/redfish.ts';
 
 const [bmc, frozen, sleeper] = await Promise.all([
@@ -65,6 +65,11 @@ t.test('each way to be refused is named, and the password is not', async (t) => 
     const { stack } = await faults(t, power.isOn(), 'PowerRefused', message);
     t.notMatch(stack, new RegExp(`hunter2|${BMC_PASSWORD}`));
   }
+});
+
+t.test('only a refused login is left alone for minutes', async (t) => {
+  t.equal(await pauseAfterLook(driver({}, 'hunter2')), 300_000);
+  t.equal(await pauseAfterLook(driver({ cipherSuite: 17 })), 2000);
 });
 
 t.test('a controller that lies', async (t) => {

@@ -1,8 +1,10 @@
 // The rules of the Power port, for every driver that can see its machine, and for the fake.
+
 import type { Test } from 'tap';
 import { until } from '../../lab/run.ts';
 import { power as powerSchema } from '../../src/config/sections/power.ts';
 import { makePower } from '../../src/metal/power/drivers.ts';
+import { PowerWatch } from '../../src/metal/power-watch.ts';
 import type { Power } from '../../src/model/metal.ts';
 
 export const MAC = '02:00:00:00:0a:01';
@@ -91,5 +93,16 @@ export async function powerContract(t: Test, factory: (t: Test) => PowerWorld | 
   await rule('a yes with no effect is found out', async (t, world) => {
     await faults(t, (world.spoil('lies') ?? world.power).powerOn('network'), 'PowerIgnored', /off/);
     t.equal(world.isOn(), false);
+  });
+}
+
+/** How long a watch waits before its second look. */
+export function pauseAfterLook(power): Promise<number> {
+  return new Promise((resolve) => {
+    const later = (delay) => {
+      resolve(delay);
+      return () => {};
+    };
+    new PowerWatch(power, later).start(() => {});
   });
 }

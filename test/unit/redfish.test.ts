@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import t from 'tap';
 import { issue } from '../support/certificates.ts';
-import { faults, powerContract, powerFrom } from '../support/power-contract.ts';
+import { faults, pauseAfterLook, powerContract, powerFrom } from '../support/power-contract.ts';
 import { PASSWORD, PENDING, type Quirks, RESET, RedfishServer, SYSTEMS } from '../support/redfish.ts';
 
 const folder = t.testdir();
@@ -84,6 +84,7 @@ t.test('a wrong password is tried once, and not shown', async (t) => {
       /hunter2/,
     );
     t.equal(server.requests.length, requests);
+    t.equal(await pauseAfterLook(power), 300_000, 'or its account would be locked');
   }
 });
 

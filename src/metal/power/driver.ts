@@ -1,4 +1,12 @@
+import { Fault } from '../../common/fault.ts';
 import type { PowerSecrets } from '../../config/power.ts';
+
+/** A controller locks an account that fails to log in too often, so this is not soon tried again. */
+export class LoginRefused extends Fault {
+  constructor(controller: string, user: string) {
+    super('PowerRefused', `${controller} refused the login of ${user}; check its password and rights`);
+  }
+}
 
 /** What one kind of controller can be told. `makePower` checks that it does as it is told. */
 export interface Driver {

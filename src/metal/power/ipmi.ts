@@ -1,7 +1,7 @@
 import { Fault } from '../../common/fault.ts';
 import type { DriverSettings } from '../../config/sections/power.ts';
 import { runCommand } from '../../local/hook.ts';
-import type { Driver, DriverContext } from './driver.ts';
+import { type Driver, type DriverContext, LoginRefused } from './driver.ts';
 
 const BOOT_DEVICES = { network: { word: 'pxe', selector: 1 }, disk: { word: 'disk', selector: 2 } };
 const READ_BOOT_FLAGS = ['raw', '0x00', '0x09', '0x05', '0x00', '0x00'];
@@ -40,11 +40,7 @@ export function ipmiDriver(settings: DriverSettings['ipmi'], context: DriverCont
     if (failure.startsWith('could not be run'))
       throw new Fault('PowerUnreachable', `ipmitool ${failure}; install ipmitool`);
     const controller = `the controller of ${name} at ${host}`;
-    if (/RAKP|unauthorized name|privilege level/i.test(errors))
-      throw new Fault(
-        'PowerRefused',
-        `${controller} refused the login of ${user}; check its password and rights`,
-      );
+    if (/RAKP|unauthorized name|privilege level/i.test(errors)) throw new LoginRefused(controller, user);
     if (/cipher suite|algorithm/i.test(errors) && /open session/i.test(errors))
       throw new Fault('PowerRefused', `${controller} refused the cipher suite; try cipherSuite: 3`);
     const silent = /Unable to establish|did not end/.test(errors + failure);

@@ -7,7 +7,7 @@ import { z } from 'zod';
 import { Fault, messageOf } from '../../common/fault.ts';
 import { formatDuration, MiB } from '../../common/units.ts';
 import type { DriverSettings } from '../../config/sections/power.ts';
-import type { DriverContext } from './driver.ts';
+import { type DriverContext, LoginRefused } from './driver.ts';
 
 export interface Reply {
   status: number;
@@ -84,11 +84,7 @@ export class RedfishClient {
       const sent = request({ method, path, headers, createConnection: () => socket }).on('error', () => {});
       const [response] = (await once(sent.end(payload), 'response', { signal })) as [IncomingMessage];
       const status = response.statusCode ?? 0;
-      if (status === 401 || status === 403)
-        throw new Fault(
-          'PowerRefused',
-          `${this.title} refused the login of ${user}; check its password and rights`,
-        );
+      if (status === 401 || status === 403) throw new LoginRefused(this.title, user);
       const json = await jsonOf(response, this.title);
       // A body of no stated length seems complete when the deadline closes the socket.
       signal.throwIfAborted();
