@@ -4,11 +4,11 @@ import { readablePath } from '../common/service-files.ts';
 import { readBytes, readText } from '../common/text.ts';
 import { MiB } from '../common/units.ts';
 import { mergeValues } from '../common/values.ts';
-import { MAX_YAML_ALIASES, parseYaml } from '../common/yaml.ts';
+import { MAX_YAML_ALIASES, parseYamlStream } from '../common/yaml.ts';
 import type { ManifestSet, Values } from '../model/components.ts';
 import { MAX_CONFIG_BYTES } from './defaults.ts';
 import { isMapping, type Path } from './keys.ts';
-import { readManifests } from './manifests.ts';
+import { deeperThan, MAX_MANIFEST_DEPTH, readManifests } from './manifests.ts';
 import type { ConfigFile } from './schema.ts';
 import type { Source } from './source.ts';
 
@@ -142,10 +142,16 @@ function readValues(
   return mergeValues(...layers, values);
 }
 
-function readValuesFile(path: string): Values {
-  const { document, errors } = parseYaml(readText(path, MAX_CONFIG_BYTES), 'kubernetes');
-  if (errors[0]) throw new Error(`${path}:${errors[0].line}: ${errors[0].message}`);
-  const values: unknown = document.toJS({ maxAliasCount: MAX_YAML_ALIASES }) ?? {};
+export function readValuesFile(path: string): Values {
+  const documents = parseYamlStream(readText(path, MAX_CONFIG_BYTES));
+  const [error] = documents.flatMap(({ errors }) => errors);
+  if (error) throw new Error(`${path}:${error.line}: ${error.message}`);
+  const [values = {}, ...more] = documents
+    .map(({ document }): unknown => document.toJS({ maxAliasCount: MAX_YAML_ALIASES }))
+    .filter((each) => each !== null);
+  if (more.length > 0) throw new Error(`${path} must be a single YAML document`);
+  if (deeperThan(MAX_MANIFEST_DEPTH, values))
+    throw new Error(`${path} is nested more than ${MAX_MANIFEST_DEPTH} levels deep`);
   if (!isMapping(values)) throw new Error(`${path} must be a mapping of values`);
   return values;
 }

@@ -97,7 +97,7 @@ function isList(value: unknown): value is { items: unknown[] | null } {
   );
 }
 
-function deeperThan(levels: number, value: unknown): boolean {
+export function deeperThan(levels: number, value: unknown): boolean {
   if (typeof value !== 'object' || value === null) return false;
   return levels === 0 || Object.values(value).some((inner) => deeperThan(levels - 1, inner));
 }
