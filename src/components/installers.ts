@@ -105,6 +105,11 @@ export class Installers {
   }
 }
 
+/** Whether it calls for `converge` without being asked. */
+export function hasWork({ state }: Pick<Verdict, 'state'>): boolean {
+  return state === 'Absent' || state === 'OutOfDate';
+}
+
 export function lacksRights(error: unknown): boolean {
   return (
     error instanceof ApiFault &&

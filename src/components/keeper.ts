@@ -5,7 +5,7 @@ import type { Component } from '../model/components.ts';
 import type { Note } from '../model/records.ts';
 import type { ComponentResource } from '../model/resources.ts';
 import type { Entry } from './catalog/catalog.ts';
-import { explain, type Installers, lacksRights, type Verdict } from './installers.ts';
+import { explain, hasWork, type Installers, lacksRights, type Verdict } from './installers.ts';
 
 export const RECHECK = 30 * SECOND;
 const RETRY = { first: 2 * SECOND, most: 5 * MINUTE };
@@ -13,8 +13,8 @@ const RETRY = { first: 2 * SECOND, most: 5 * MINUTE };
 export interface KeeperOptions {
   installers: Installers;
   report(note: Note): void;
-  /** It has changed the cluster, which others may have been waiting for. */
-  converged(): void;
+  /** It has changed the cluster, which others may have been waiting for. `settled`: nothing is left to do. */
+  converged(settled: boolean): void;
 }
 
 type Shown = Pick<ComponentResource, 'state' | 'message' | 'version'>;
@@ -47,37 +47,38 @@ export class Keeper {
     const changed = JSON.stringify(entry) !== JSON.stringify(this.#entry);
     this.#entry = entry ?? this.#entry;
     this.#retired ||= !entry;
-    if (changed) this.hurry();
+    if (changed) this.#hurry();
   }
 
   get retired(): boolean {
     return this.#retired;
   }
 
-  get failing(): boolean {
-    return this.#failures > 0;
-  }
-
   ask(what: 'adopt' | 'retry'): void {
-    if (what === 'retry' && (this.shown.state !== 'Failed' || this.#asked)) return;
+    if (what === 'retry' && (this.shown.state !== 'Failed' || this.#asked)) return this.nudge();
     this.#asked = what;
     this.shown = {
       ...this.shown,
       state: 'Installing',
       message: what === 'adopt' ? 'adopting it' : 'trying again',
     };
-    this.hurry();
+    this.#hurry();
   }
 
-  hurry(): void {
-    this.#failures = 0;
-    this.#nap.end();
+  /** One that is failing tries now. Its backoff stands, since the cause may be quite another. */
+  nudge(): void {
+    if (this.#failures > 0) this.#nap.end();
   }
 
   stop(): Promise<void> {
     this.assign(undefined);
     this.#abort.abort();
     return this.done;
+  }
+
+  #hurry(): void {
+    this.#failures = 0;
+    this.#nap.end();
   }
 
   async #run(): Promise<void> {
@@ -92,7 +93,7 @@ export class Keeper {
         const state = lacksRights(error) ? 'Waiting' : 'Failed';
         this.#show({ ...this.shown, state, message: state === 'Failed' ? `${message}; retrying` : message });
       }
-      await this.#nap.take(this.failing ? backoff(this.#failures, RETRY.first, RETRY.most) : RECHECK);
+      await this.#nap.take(this.#failures > 0 ? backoff(this.#failures, RETRY.first, RETRY.most) : RECHECK);
     }
   }
 
@@ -101,9 +102,10 @@ export class Keeper {
     const { installers } = this.#options;
     this.#asked = null;
     let verdict = await installers.judge(entry);
+    if (this.#retired) return;
     const { component } = entry;
-    if (!('waiting' in component) && isDue(verdict, asked) && !this.#retired) {
-      if (!this.failing)
+    if (!('waiting' in component) && isDue(verdict, asked)) {
+      if (this.#failures === 0)
         this.shown = {
           state: 'Installing',
           version: verdict.version,
@@ -112,7 +114,7 @@ export class Keeper {
       verdict = await this.#converge(entry, component, asked === 'adopt');
     }
     const { state, message, version } = verdict;
-    if (state === 'Absent' || state === 'OutOfDate') throw new Error(`it is still to ${message}`);
+    if (hasWork(verdict)) throw new Error(`it is still to ${message}`);
     // What was asked meanwhile is shown until its own turn has ended.
     if (!this.#asked) this.#show({ state, message, version });
   }
@@ -139,8 +141,9 @@ export class Keeper {
         });
       return verdict;
     }
-    converged();
-    return installers.judge(entry);
+    const verdict = await installers.judge(entry);
+    converged(!hasWork(verdict));
+    return verdict;
   }
 
   #show(shown: Shown): void {
@@ -159,7 +162,8 @@ export class Keeper {
   }
 }
 
-function isDue({ state, obstacle }: Verdict, asked: 'adopt' | 'retry' | null): boolean {
+function isDue(verdict: Verdict, asked: 'adopt' | 'retry' | null): boolean {
+  const { state, obstacle } = verdict;
   if (state === 'Foreign') return asked === 'adopt' && obstacle === undefined;
-  return state === 'Absent' || state === 'OutOfDate' || (state === 'Failed' && asked !== null);
+  return hasWork(verdict) || (state === 'Failed' && asked !== null);
 }

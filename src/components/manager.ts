@@ -25,6 +25,7 @@ export interface ManagerOptions {
 }
 
 const UNSEEN = 'waiting for the cluster';
+const ENDING = { state: 'Installing', message: 'an earlier change is still under way' } as const;
 
 /** Gives each enabled component a keeper. It shares no loop or connection with the workers. */
 export class ComponentManager implements Components {
@@ -72,13 +73,11 @@ export class ComponentManager implements Components {
     const left = 'it is not enabled, and is left as it is; `drover delete component` uninstalls it';
     for (const each of this.#owned) rows.set(each.name, { ...each, state: 'Unmanaged', message: left });
     for (const { name, kind } of enabledIn(this.#options.config())) {
-      const waiting = {
-        state: 'Waiting',
-        message: this.#wait,
-        version: rows.get(name)?.version ?? null,
-      } as const;
+      const version = rows.get(name)?.version ?? null;
       const keeper = this.#keepers.get(name);
-      rows.set(name, { name, kind, ...(keeper && !keeper.retired ? keeper.shown : waiting) });
+      const ending = keeper?.shown.state === 'Installing' || this.#removing.has(name);
+      const unkept = ending ? ENDING : ({ state: 'Waiting', message: this.#wait } as const);
+      rows.set(name, { name, kind, version, ...(keeper && !keeper.retired ? keeper.shown : unkept) });
     }
     // Accounts are never left as they are: the last ones are being revoked.
     const revoking = this.#keepers.get(ACCESS);
@@ -114,7 +113,7 @@ export class ComponentManager implements Components {
     const keeper = this.#keepers.get(name);
     if (state === 'Unmanaged')
       throw new Refusal('conflict', 'NotEnabled', `enable ${name} in the config, and reload`);
-    if (!keeper) throw new Refusal('unavailable', 'NotReady', `${name}: ${message}`);
+    if (!keeper || keeper.retired) throw new Refusal('unavailable', 'NotReady', `${name}: ${message}`);
     const verdict = await refusing(this.#installers.judge(keeper.entry));
     if (verdict.obstacle || verdict.state === 'Waiting')
       throw new Refusal('conflict', 'NotAdoptable', `${name}: ${verdict.message}`);
@@ -181,6 +180,9 @@ export class ComponentManager implements Components {
       let settled = true;
       try {
         await this.#assign(config);
+        this.#wait = UNSEEN;
+        // What stopped this loop, such as a revoked grant, will have stopped the keepers too.
+        if (failures > 0) this.#nudge();
         failures = 0;
       } catch (error) {
         // Most installations manage nothing, and have not been granted a look.
@@ -197,10 +199,7 @@ export class ComponentManager implements Components {
     const facts = this.#options.facts();
     const enabled = new Set([ACCESS, ...enabledIn(config).map(({ name }) => name)]);
     for (const [name, keeper] of this.#keepers) if (!facts || !enabled.has(name)) keeper.assign(undefined);
-    if (!facts) {
-      this.#wait = UNSEEN;
-      return;
-    }
+    if (!facts) return;
     this.#owned = await this.#installers.owned();
     const entries = await this.#installers.entries(config, facts, this.#owned);
     if (this.#stopped || config !== this.#options.config()) return;
@@ -215,7 +214,7 @@ export class ComponentManager implements Components {
       const keeper = new Keeper(entry, {
         installers: this.#installers,
         report: this.#options.report,
-        converged: () => this.#converged(keeper),
+        converged: (settled): void => this.#converged(settled),
       });
       this.#keepers.set(entry.name, keeper);
       void keeper.done.then(() => {
@@ -225,11 +224,14 @@ export class ComponentManager implements Components {
     }
   }
 
-  /** A manifest may have been waiting for a chart's CRDs. */
-  #converged(done: Keeper): void {
-    if (!done.failing)
-      for (const keeper of this.#keepers.values()) if (keeper !== done && keeper.failing) keeper.hurry();
+  /** A manifest may have been waiting for a chart's CRDs. Two that never settle must not wake each other. */
+  #converged(settled: boolean): void {
+    if (settled) this.#nudge();
     this.#nap.end();
+  }
+
+  #nudge(): void {
+    for (const keeper of this.#keepers.values()) keeper.nudge();
   }
 }
 

@@ -2,7 +2,7 @@ import { accountNames } from '../config/components.ts';
 import type { Config } from '../config/config.ts';
 import type { ClusterFacts } from '../model/cluster.ts';
 import type { ComponentResource, PlanResource } from '../model/resources.ts';
-import { ACCESS, explain, type Installers, type Owned } from './installers.ts';
+import { ACCESS, explain, hasWork, type Installers, type Owned } from './installers.ts';
 
 export function enabledIn({ components, access }: Config): Pick<ComponentResource, 'name' | 'kind'>[] {
   const objects = [
@@ -40,8 +40,11 @@ export async function previewOf(
       entries.map(async (entry) => ({ name: entry.name, ...(await installers.judge(entry)) })),
     );
     for (const { name, state, message } of judged) {
-      if (state === 'Absent' || state === 'OutOfDate') steps.push(step(name, message));
-      else if (state !== 'Installed') warnings.push(`component ${name}: ${message}`);
+      if (hasWork({ state })) {
+        steps.push(step(name, message));
+        const failed = now.find((each) => each.name === name && each.state === 'Failed');
+        if (failed) warnings.push(`component ${name}: its last try failed: ${failed.message}`);
+      } else if (state !== 'Installed') warnings.push(`component ${name}: ${message}`);
     }
   } catch (error) {
     warnings.push(`components cannot be planned: ${explain(error).message}`);

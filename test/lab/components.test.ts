@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import t from 'tap';
 import { stringify } from 'yaml';
-import { startChartRepository } from '../../lab/charts.ts';
+import { defaultChart, startChartRepository } from '../../lab/charts.ts';
 import { helmProgram } from '../../lab/helm.ts';
 import { attempt, kubeApply, kubectl, kubeGet, run, until } from '../../lab/index.ts';
 import { startSite } from '../support/site.ts';
@@ -158,6 +158,83 @@ await t.test('a second network plugin is neither installed nor adopted', slow, a
   t.has(JSON.parse((await shown('kube-flannel', 'flannel')).values), { podCidr: '10.244.0.0/16' });
 });
 
+await t.test("kubeadm's kube-proxy is left alone, and then adopted in place", slow, async (t) => {
+  const config = ['--config', cluster.kubeadmConfig, '--kubeconfig', cluster.kubeconfig];
+  await run('kubeadm', ['init', 'phase', 'addon', 'kube-proxy', ...config]);
+  const objects = async () =>
+    (await kubeGet('daemonset/kube-proxy', 'configmap/kube-proxy', '-n', 'kube-system')).items;
+  const before = await objects();
+  await change({ cluster: { podCIDRs: ['10.244.0.0/16'] }, components: { kubeProxy: { enable: true } } });
+  t.match((await becomes('kubeProxy', 'Foreign')).message, /kube-system\/kube-proxy.*adopt component/);
+  const kept = ({ metadata, spec, data }) => [metadata.uid, metadata.labels, spec, data];
+  t.same((await objects()).map(kept), before.map(kept));
+
+  t.match(
+    await succeeds('adopt', 'component', 'kube-proxy'),
+    /kubeProxy is drover's now.*adopted .*DaemonSet/s,
+  );
+  const [daemonSet, settings] = await objects();
+  t.equal(daemonSet.metadata.uid, before[0].metadata.uid);
+  t.equal(daemonSet.metadata.generation, 2, 'its pods roll once');
+  t.equal(daemonSet.spec.template.spec.containers.length, 1);
+  t.match(settings.data['config.conf'], /^mode: iptables$/m);
+});
+
+await t.test('a foreign object among the manifests is adopted, and later let go', slow, async (t) => {
+  const file = join(folder, 'handmade.yaml');
+  await kubeApply(map('handmade', { a: 'theirs', b: 'theirs' }));
+  writeFileSync(file, stringify(map('handmade')));
+  await succeeds('reload');
+  t.match((await becomes('manifests', 'Foreign')).message, /something else made .*handmade/);
+  t.equal((await shown('default', 'handmade')).a, 'theirs');
+  t.match(await succeeds('adopt', 'component', 'manifests'), /adopted .*handmade/);
+  rmSync(file);
+  await succeeds('reload');
+  await until('it to be let go', async () => !(await kubeGet('configmap', 'handmade')).metadata.labels);
+  t.same(await shown('default', 'handmade'), { a: '1', b: 'theirs' });
+  await kubectl('delete', 'configmap', 'handmade');
+});
+
+await t.test('what only the daemon has met shows in plan and doctor too', slow, async (t) => {
+  await kubeApply(map('taken'));
+  const charts = {
+    missing: { repository: repository.url, chart: 'app', version: '9.9.9' },
+    closed: { repository: 'http://127.0.0.1:1', version: '1.0.0' },
+    spoilt: { archive, values: { fail: 'render' } },
+    taken: { archive, namespace: 'default' },
+  };
+  await change({ components: { charts } });
+  t.match((await becomes('missing', 'Failed')).message, /cannot fetch app 9\.9\.9 .*not found.*retrying$/);
+  t.match((await becomes('closed', 'Failed')).message, /cannot fetch closed .*connection refused.*retrying$/);
+  await becomes('spoilt', 'Failed');
+  await becomes('taken', 'Foreign');
+  const [plan, { stdout: doctor }] = [await succeeds('plan'), await drover.cli('doctor')];
+  for (const [name, status, cause] of [
+    ['missing', 'fail', 'cannot fetch'],
+    ['spoilt', 'fail', 'does not take its values'],
+    ['taken', 'warn', 'drover adopt component taken'],
+  ]) {
+    t.match(plan, new RegExp(`component ${name}: .*${cause}`));
+    t.match(doctor, new RegExp(`${status} +component/${name} .*${cause}`));
+  }
+  await change({ components: { charts: Object.fromEntries(Object.keys(charts).map((name) => [name])) } });
+  await kubectl('delete', 'configmap', 'taken');
+});
+
+await t.test('dates, large numbers and nulls reach a chart as they were written', slow, async (t) => {
+  const written = 'at: 2024-01-02T03:04:05Z\nbig: 9007199254740991\nnested: {gone: null}\n';
+  writeFileSync(join(drover.dir, 'values.yaml'), written);
+  const noted = await repository.publish('noted', '1.0.0', {
+    ...defaultChart,
+    'values.yaml': 'replicas: 0\nimage: i\nnote: default\n',
+  });
+  await change(chart('noted', { archive: noted, valuesFiles: ['values.yaml'], values: { note: null } }));
+  await becomes('noted', 'Installed');
+  const values = JSON.parse((await shown('noted')).values);
+  t.has(values, { at: '2024-01-02T03:04:05Z', big: 9007199254740991 });
+  t.notOk(values.note);
+});
+
 await t.test('a crash in mid-install is recovered from', slow, async (t) => {
   const hook = {
     apiVersion: 'v1',
@@ -270,6 +347,7 @@ await t.test('a purge revokes the accounts and the grant, and leaves the compone
     await succeeds('uninstall', '--purge', '--yes', '--admin-kubeconfig', cluster.kubeconfig),
     /left flannel running/,
   );
-  t.same((await kubeGet('clusterrolebindings,serviceaccounts', '-A', '-l', 'drover/installation')).items, []);
+  const accounts = 'drover/installation,drover/component!=kubeProxy';
+  t.same((await kubeGet('clusterrolebindings,serviceaccounts', '-A', '-l', accounts)).items, []);
   t.ok(await shown('kube-flannel', 'flannel'));
 });

@@ -103,7 +103,12 @@ export class HelmInstaller implements Installer<ChartComponent> {
     return [...new Set(left)];
   }
 
-  async #bring(release: ManagedRelease, component: ChartComponent, found: Story, asked: Converging) {
+  async #bring(
+    release: ManagedRelease,
+    component: ChartComponent,
+    found: Story,
+    asked: Converging,
+  ): Promise<void> {
     const { installation } = this.#options;
     let story = found;
     // An adoption that was asked for outlasts a crash.
@@ -131,7 +136,12 @@ export class HelmInstaller implements Installer<ChartComponent> {
     await new Rollout(release, component, installation, story, how).run(chart, waits);
   }
 
-  async #applyCrds(release: ManagedRelease, { name }: ChartComponent, source: ChartSource, how: Converging) {
+  async #applyCrds(
+    release: ManagedRelease,
+    { name }: ChartComponent,
+    source: ChartSource,
+    how: Converging,
+  ): Promise<void> {
     const { objects } = this.#options;
     const { session, place } = release;
     const text = await session
@@ -161,7 +171,11 @@ export class HelmInstaller implements Installer<ChartComponent> {
     await check(false);
   }
 
-  #with<T>(place: Place, signal: AbortSignal | undefined, job: (release: ManagedRelease) => Promise<T>) {
+  #with<T>(
+    place: Place,
+    signal: AbortSignal | undefined,
+    job: (release: ManagedRelease) => Promise<T>,
+  ): Promise<T> {
     const { api, kubeconfig, folder } = this.#options;
     if (!this.#swept) sweep(folder);
     this.#swept = true;

@@ -74,7 +74,12 @@ export class Session {
   }
 
   /** Any command about a release. Values go in on standard input. */
-  run(command: string, release: { name: string; namespace: string }, args: string[], values?: Values) {
+  run(
+    command: string,
+    release: { name: string; namespace: string },
+    args: string[],
+    values?: Values,
+  ): Promise<string> {
     const { helm, timeout, signal } = this.#setting;
     // Helm 4 then patches as Helm 3 does, so either can follow the other, and nobody's field is a conflict.
     const patches = !this.#three && ['install', 'upgrade', 'rollback'].includes(command);

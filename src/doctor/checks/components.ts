@@ -1,12 +1,17 @@
+import { Client, pathOf } from '../../cli/client.ts';
+import { socketTarget } from '../../cli/target.ts';
 import { lookUpFacts } from '../../cluster/facts.ts';
+import { SECOND } from '../../common/units.ts';
 import { helmVersion } from '../../components/helm/program.ts';
-import { GRANT_ADVICE, Installers } from '../../components/installers.ts';
+import { GRANT_ADVICE, hasWork, Installers } from '../../components/installers.ts';
 import { enabledIn } from '../../components/preview.ts';
+import type { ComponentResource } from '../../model/resources.ts';
 import { type Check, type Finding, fail, pass, warn } from '../check.ts';
 import type { Site } from '../site.ts';
 import { CLUSTER_REMEDY, mayI } from './cluster.ts';
 
 const GRANT = 'permissions/components';
+const DAEMON_PATIENCE = 2 * SECOND;
 
 export function componentChecks(site: Site): Check[] {
   const { api, config, credentials } = site;
@@ -51,10 +56,20 @@ async function look(
   );
   const [entry] = entries.filter((each) => each.name === name);
   if (!entry) throw new Error('it is not in the catalog');
-  const { state, message, version } = await installers.judge(entry);
+  const seen = await installers.judge(entry);
+  const met = hasWork(seen) ? await metByDaemon(config.api.socket, name) : undefined;
+  const { state, message, version } = met ?? seen;
   if (state === 'Installed') return pass(version ? `${version} is installed` : 'it is as the config says');
-  if (state === 'Absent' || state === 'OutOfDate')
-    return warn(`the daemon is yet to ${message}`, 'start or reload it');
+  if (hasWork(seen) && !met) return warn(`the daemon is yet to ${message}`, 'start or reload it');
   if (state === 'Foreign') return warn(message, 'do that, or disable it');
   return fail(message, 'put that right, and run `drover reload`');
+}
+
+/** What stops a chart before helm has made a revision leaves no trace in the cluster. */
+async function metByDaemon(socket: string, name: string): Promise<ComponentResource | undefined> {
+  const found = await new Client(socketTarget(socket))
+    .call<ComponentResource>(pathOf('components', name), { signal: AbortSignal.timeout(DAEMON_PATIENCE) })
+    // The check `daemon` tells of one that does not answer.
+    .catch(() => undefined);
+  return found?.state === 'Failed' || found?.state === 'Foreign' ? found : undefined;
 }
