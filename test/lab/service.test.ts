@@ -20,6 +20,7 @@ import {
 import { startRemoteLibvirt } from '../../lab/remote.ts';
 import { startMachine } from '../../lab/systemd.ts';
 import { SERVICE } from '../../src/setup/places.ts';
+import { startReceiver } from '../support/receiver.ts';
 
 const CONFIG = '/etc/drover/drover.yaml';
 const IMAGE = '/home/ann/my images/blank.qcow2';
@@ -233,6 +234,26 @@ await t.test('helm runs in the sandbox, with values that only root can read', as
   await until('the chart', async () => /Installed/.test(await succeeds('get', 'components')), 60_000);
   t.match(await kubectl('get', 'configmap', 'app', '-n', 'app', '-o', 'jsonpath={.data.values}'), 'hunter2');
   t.notMatch(await journal(), 'hunter2');
+  writeFileSync(inside(CONFIG), before);
+  await succeeds('install');
+});
+
+await t.test("the service gets the webhook's secret files", async (t) => {
+  const before = readFileSync(inside(CONFIG));
+  const receiver = await startReceiver(t);
+  writeFileSync(inside('/etc/drover/hook.url'), receiver.url, { mode: 0o644 });
+  writeFileSync(inside('/etc/drover/hook.token'), 'hunter3', { mode: 0o600 });
+  writeFileSync(inside('/etc/drover/broken.yaml'), 'kind: ConfigMap\n');
+  configure({
+    components: { manifests: ['broken.yaml'] },
+    notifications: { webhook: { urlFile: 'hook.url', tokenFile: 'hook.token', after: 0 } },
+  });
+  t.match(await succeeds('install'), /every user may read the secret \S+hook\.url/);
+  chmodSync(inside('/etc/drover/hook.url'), 0o600);
+  await machine.run('systemctl', 'restart', 'drover');
+  await until('a notification', () => receiver.taken.length > 0);
+  t.equal(receiver.attempts[0].headers.authorization, 'Bearer hunter3');
+  t.notMatch(await journal(), /hunter3|hush-hush/);
   writeFileSync(inside(CONFIG), before);
   await succeeds('install');
 });
