@@ -106,7 +106,7 @@ export class Installers {
 }
 
 /** Whether it calls for `converge` without being asked. */
-export function hasWork({ state }: Pick<Verdict, 'state'>): boolean {
+export function hasWork(state: Verdict['state']): state is 'Absent' | 'OutOfDate' {
   return state === 'Absent' || state === 'OutOfDate';
 }
 

@@ -114,7 +114,7 @@ export class Keeper {
       verdict = await this.#converge(entry, component, asked === 'adopt');
     }
     const { state, message, version } = verdict;
-    if (hasWork(verdict)) throw new Error(`it is still to ${message}`);
+    if (hasWork(state)) throw new Error(`it is still to ${message}`);
     // What was asked meanwhile is shown until its own turn has ended.
     if (!this.#asked) this.#show({ state, message, version });
   }
@@ -142,7 +142,7 @@ export class Keeper {
       return verdict;
     }
     const verdict = await installers.judge(entry);
-    converged(!hasWork(verdict));
+    converged(!hasWork(verdict.state));
     return verdict;
   }
 
@@ -162,8 +162,7 @@ export class Keeper {
   }
 }
 
-function isDue(verdict: Verdict, asked: 'adopt' | 'retry' | null): boolean {
-  const { state, obstacle } = verdict;
+function isDue({ state, obstacle }: Verdict, asked: 'adopt' | 'retry' | null): boolean {
   if (state === 'Foreign') return asked === 'adopt' && obstacle === undefined;
-  return hasWork(verdict) || (state === 'Failed' && asked !== null);
+  return hasWork(state) || (state === 'Failed' && asked !== null);
 }

@@ -40,7 +40,7 @@ export async function previewOf(
       entries.map(async (entry) => ({ name: entry.name, ...(await installers.judge(entry)) })),
     );
     for (const { name, state, message } of judged) {
-      if (hasWork({ state })) {
+      if (hasWork(state)) {
         steps.push(step(name, message));
         const failed = now.find((each) => each.name === name && each.state === 'Failed');
         if (failed) warnings.push(`component ${name}: its last try failed: ${failed.message}`);

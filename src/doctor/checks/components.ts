@@ -57,10 +57,10 @@ async function look(
   const [entry] = entries.filter((each) => each.name === name);
   if (!entry) throw new Error('it is not in the catalog');
   const seen = await installers.judge(entry);
-  const met = hasWork(seen) ? await metByDaemon(config.api.socket, name) : undefined;
+  const met = hasWork(seen.state) ? await metByDaemon(config.api.socket, name) : undefined;
   const { state, message, version } = met ?? seen;
   if (state === 'Installed') return pass(version ? `${version} is installed` : 'it is as the config says');
-  if (hasWork(seen) && !met) return warn(`the daemon is yet to ${message}`, 'start or reload it');
+  if (!met && hasWork(seen.state)) return warn(`the daemon is yet to ${message}`, 'start or reload it');
   if (state === 'Foreign') return warn(message, 'do that, or disable it');
   return fail(message, 'put that right, and run `drover reload`');
 }
