@@ -3,6 +3,7 @@ import { ApiFault } from '../cluster/api-faults.ts';
 import type { Kubeconfig } from '../cluster/kubeconfig.ts';
 import { INSTALLATION_LABEL, SYSTEM_NAMESPACE } from '../cluster/ownership.ts';
 import { ACCESS, Installers } from '../components/installers.ts';
+import { accountNames } from '../config/components.ts';
 import type { Config } from '../config/config.ts';
 import { accountName, removeAccount } from './account.ts';
 import { revoke } from './grant.ts';
@@ -15,6 +16,7 @@ export async function dropAccount(
   say: (line: string) => void,
 ): Promise<string[]> {
   const installation = config.name;
+  let accountsLeft = accountNames(config.access).length > 0;
   const api = new KubeApi(admin ?? own);
   // The account may read its own token's Secret, and deleting that would strand the rest.
   const mustBeAdmin = (): Promise<unknown> =>
@@ -28,6 +30,7 @@ export async function dropAccount(
         owned.name === ACCESS ? 'revoked the access accounts' : `left ${owned.name} running in the cluster`,
       );
     }
+    accountsLeft = false;
     // If the account was acting by this grant, what follows is refused, and left to an administrator.
     if (await revoke(api, installation)) say('revoked its grant');
     await mustBeAdmin();
@@ -38,7 +41,9 @@ export async function dropAccount(
     const kinds = 'secrets,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings';
     const command = `kubectl delete ${kinds} -n ${SYSTEM_NAMESPACE} -l '${INSTALLATION_LABEL}=${installation},!drover/component'`;
     const what = `the service account ${accountName(installation)}, with its token and roles`;
-    return [`${what}, which only an administrator can remove: ${command}`];
+    const accounts = `kubectl delete serviceaccounts,rolebindings,clusterroles,clusterrolebindings,configmaps -A -l ${INSTALLATION_LABEL}=${installation},drover/component=${ACCESS}`;
+    const left = [[what, command], ...(accountsLeft ? [['the access accounts', accounts]] : [])];
+    return left.map(([thing, remedy]) => `${thing}, which only an administrator can remove: ${remedy}`);
   } finally {
     api.close();
   }
