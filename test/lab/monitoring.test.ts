@@ -287,7 +287,7 @@ await t.test('an account that may not write Events is quiet about it, and doctor
   const permissions = checks.find(({ name }) => name === 'permissions');
   t.match(permissions, { status: 'warn', message: /may not:\ncreate events/ });
 
-  const refusals = () => lines(drover.logs()).filter((line) => line.includes('cannot write an Event'));
+  const refusals = () => lines(drover.logs()).filter((line) => line.includes('may not create events'));
   for (const verb of ['protect', 'unprotect']) t.equal((await drover.cli(verb, 'general-2')).code, 0);
   await until('a refusal', () => refusals().length > 0);
   t.same(

@@ -5,7 +5,12 @@ const GiB = 2 ** 30;
 
 /** A Control with one host and the pools `general` and `batch`. Tests move its workers along by hand. */
 export class MemoryControl {
-  components = { list: () => [] };
+  components = {
+    list: () => [],
+    get(name) {
+      throw new Refusal('notFound', 'ComponentNotFound', `there is no component named ${name}`);
+    },
+  };
   observed = true;
   sizes = { general: { replicas: 0, generation: 1 }, batch: { replicas: 0, generation: 1 } };
   poolConditions = [];
