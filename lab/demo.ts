@@ -1,72 +1,23 @@
 // npm run demo [-- --once]
-import './sealed.ts';
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+// Stays outside the seal, to let a browser on this machine reach the dashboard inside it.
+import { mkdtempSync, rmSync } from 'node:fs';
+import type { AddressInfo } from 'node:net';
+import { constants } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { droverProgram } from './drover.ts';
-import * as lab from './index.ts';
-import { kubernetesDir, outside } from './places.ts';
 import { relay } from './relay.ts';
+import { runSealed } from './seal.ts';
 
 const { values: options } = parseArgs({ options: { once: { type: 'boolean' } } });
 
-console.log('Starting libvirt, BIND and a Kubernetes control plane, sealed off from the network.');
-const [libvirt, dns, cluster, accelerator] = await Promise.all([
-  lab.startLibvirt(),
-  lab.startBind(),
-  lab.startCluster(),
-  lab.accelerator(),
-]);
-if (accelerator === 'tcg') console.log('KVM does not work here, so the worker is emulated and slow to boot.');
-const daemon = await lab.startDrover({ libvirt, dns, cluster, guest: true });
+// Not in TMPDIR, which may be under /run, where the seal has files of its own.
+const dir = mkdtempSync('/var/tmp/drover-demo.');
+process.on('exit', () => rmSync(dir, { recursive: true, force: true }));
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const)
+  process.on(signal, () => process.exit(128 + constants.signals[signal]));
 
-await drover('scale', 'general', '1', '--wait');
-await drover('get', 'workers');
-console.log(`\n$ kubectl get nodes -o wide\n${await lab.kubectl('get', 'nodes', '-o', 'wide')}`);
-const fqdn = `general-1.${dns.zone}`;
-console.log(`\n$ dig +short ${fqdn} A ${fqdn} AAAA\n${(await dns.dig(fqdn, 'A', fqdn, 'AAAA')).join('\n')}`);
-console.log('\nRunning a pod on the worker. Its log:');
-console.log(await lab.runPod('hello', 'echo "Hello from a pod, on Linux $(uname -r)"'));
-
-if (options.once) await drover('scale', 'general', '0', '--wait', '--yes');
-else await stayUp();
-
-async function drover(...args: string[]): Promise<void> {
-  console.log(`\n$ drover ${args.join(' ')}`);
-  const env = { ...process.env, DROVER_CONFIG: daemon.configFile };
-  const [status] = await once(
-    spawn(process.execPath, [droverProgram, ...args], { stdio: 'inherit', env }),
-    'exit',
-  );
-  if (status === 0) return;
-  console.error(`\nThat failed. The daemon's log:\n${daemon.logs()}`);
-  process.exit(1);
-}
-
-/** The relay's open socket is what keeps the demo running. */
-async function stayUp(): Promise<void> {
-  const { hostname: host, port } = new URL(cluster.server);
-  await relay({ path: join(daemon.dir, 'kube.sock') }, { host, port: Number(port) });
-  writeCommand('drover', [`DROVER_CONFIG=${outside(daemon.configFile)}`, process.execPath, droverProgram]);
-  writeCommand('kubectl', [
-    ...[`DROVER_LAB_KUBERNETES=${kubernetesDir}`, process.execPath, '--import', import.meta.resolve('tsx')],
-    ...[join(import.meta.dirname, 'kubectl.ts'), outside(daemon.dir)],
-  ]);
-  console.log(`
-The lab is up. In another terminal:
-
-  export PATH=${outside(lab.scratch('bin'))}:$PATH
-  drover describe general-1
-  drover scale general 2 --wait
-  kubectl get nodes
-
-The config is ${outside(daemon.configFile)} and the logs are in ${outside(lab.scratch('log'))}.
-Ctrl-C ends the lab and removes everything in it.`);
-}
-
-function writeCommand(name: string, words: string[]): void {
-  const quoted = words.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(' ');
-  writeFileSync(join(lab.scratch('bin'), name), `#!/bin/sh\nexec env ${quoted} "$@"\n`, { mode: 0o755 });
-}
+const socket = join(dir, 'dashboard.sock');
+const server = await relay({ host: '127.0.0.1', port: 0 }, { path: socket });
+const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+const args = ['--origin', origin, '--socket', socket, ...(options.once ? ['--once'] : [])];
+process.exit(await runSealed('session', join(import.meta.dirname, 'tour.ts'), args));

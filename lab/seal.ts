@@ -1,4 +1,5 @@
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync, type StdioOptions, spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { constants, mkdtempSync, openSync, rmSync } from 'node:fs';
 import { tmpdir, userInfo } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -16,20 +17,28 @@ export function sealMode(): Mode {
 /** Runs this program again inside a fresh seal and exits with its status. Returns only inside. */
 export function enterSeal(mode: Mode): void {
   if (process.env.DROVER_LAB_SEAL) return;
+  // Blocking keeps later imports from running out here. It would also keep signal handlers waiting.
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGALRM']) process.removeAllListeners(signal);
+  const result = spawnSync(...launch(mode, process.argv.slice(1)));
+  if (result.error) throw result.error;
+  process.exit(result.status ?? 1);
+}
+
+/** Runs a script in a fresh seal, which ends with this process at the latest. Gives its status. */
+export async function runSealed(mode: Mode, script: string, args: string[]): Promise<number> {
+  const [status] = await once(spawn(...launch(mode, [script, ...args])), 'exit');
+  return status ?? 1;
+}
+
+function launch(mode: Mode, argv: string[]): [string, string[], { stdio: StdioOptions }] {
   const { uid, gid } = userInfo();
   const command = [
     ...['env', '-i', ...Object.entries(environment(mode)).map(([name, value]) => `${name}=${value}`)],
     // In a session of its own, the supervisor outlives a killed process group and cleans up.
     ...['setsid', '--wait', join(import.meta.dirname, 'seal.sh'), 'supervise', mode, `${uid}`, `${gid}`],
-    ...[process.execPath, '--import', import.meta.resolve('tsx'), ...process.argv.slice(1)],
+    ...[process.execPath, '--import', import.meta.resolve('tsx'), ...argv],
   ];
-  // Blocking keeps later imports from running out here. It would also keep signal handlers waiting.
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGALRM']) process.removeAllListeners(signal);
-  const result = spawnSync(uid === 0 ? 'env' : 'sudo', command, {
-    stdio: [lifeline(), 'inherit', 'inherit'],
-  });
-  if (result.error) throw result.error;
-  process.exit(result.status ?? 1);
+  return [uid === 0 ? 'env' : 'sudo', command, { stdio: [lifeline(), 'inherit', 'inherit'] }];
 }
 
 /** The reading end of a pipe that closes when this process ends, however it ends. */

@@ -11,6 +11,10 @@ declare module 'fastify' {
     /** By default, reading takes the read-only token and all else the full one. */
     access?: Access;
   }
+  interface FastifyRequest {
+    /** What the caller's token allows. Unset on the socket, and on an open route. */
+    granted?: Exclude<Access, 'open'>;
+  }
 }
 
 export interface Keys {
@@ -52,6 +56,7 @@ export function guard(keys: () => Keys): (request: FastifyRequest, reply: Fastif
     }
     if (needed === 'full' && !full)
       throw deny(403, 'ReadOnly', 'this takes the full token, and that one only reads');
+    request.granted = full ? 'full' : 'read';
   };
 }
 

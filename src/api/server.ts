@@ -10,9 +10,11 @@ import { BODY_LIMIT, parseBody } from './body.ts';
 import { accessFor, guard, type Keys } from './guard.ts';
 import { peerOf } from './peer.ts';
 import { answerClientError, answerError, answerUnknownRoute } from './problem.ts';
+import { accessRoutes } from './routes/access.ts';
 import { componentRoutes } from './routes/components.ts';
 import { configRoutes } from './routes/config.ts';
 import { consoleRoutes } from './routes/console.ts';
+import { dashboardRoutes } from './routes/dashboard.ts';
 import { diskRoutes } from './routes/disks.ts';
 import { eventRoutes } from './routes/events.ts';
 import { hostRoutes } from './routes/hosts.ts';
@@ -76,6 +78,7 @@ export function buildApi({ control, log, version, tcp }: ApiOptions): FastifyIns
   // In a plugin, so that they are added once swagger is there to see them.
   app.register(async (routes) => {
     systemRoutes(routes, control);
+    accessRoutes(routes);
     hostRoutes(routes, control);
     poolRoutes(routes, control);
     workerRoutes(routes, control);
@@ -85,6 +88,7 @@ export function buildApi({ control, log, version, tcp }: ApiOptions): FastifyIns
     eventRoutes(routes, control);
     configRoutes(routes, control);
     tokenRoutes(routes, control);
+    if (tcp) dashboardRoutes(routes);
   });
   return app;
 }

@@ -207,9 +207,12 @@ t.test('a replacement is accepted, and a pause or a protection holds at once', a
 });
 
 t.test('OpenAPI describes the schemas that validate', async (t) => {
-  const { body } = await call(await startApi(t), 'GET', '/openapi.json');
+  const api = await startApi(t);
+  const { body } = await call(api, 'GET', '/openapi.json');
   t.equal(body.info.version, '1.2.3');
-  t.equal(Object.keys(body.paths).length, 32);
+  const served = api.app.printRoutes({ commonPrefix: false }).match(/\b(GET|PUT|POST|DELETE)\b/g);
+  const described = Object.values(body.paths).flatMap((operations) => Object.keys(operations));
+  t.strictSame(described.map((method) => method.toUpperCase()).sort(), served.sort(), 'every route');
   const { requestBody, responses } = body.paths['/v1/pools/{name}/scale'].put;
   t.match(requestBody.content['application/json'].schema, {
     properties: { replicas: { type: 'integer', minimum: 0 } },

@@ -1,0 +1,50 @@
+// npm run screenshot: retakes docs/images/dashboard.png. The daemon, libvirt, BIND and Kubernetes are real.
+// To keep it quick, the VMs have no OS and the tests' kubelet joins in their place.
+import '../lab/sealed.ts';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { totalmem } from 'node:os';
+import { join } from 'node:path';
+import { startBrowser } from '../lab/browser.ts';
+import { scratch, virsh } from '../lab/index.ts';
+import { checkout } from '../lab/places.ts';
+import { MiB } from '../src/common/units.ts';
+import { prepareSite } from '../test/support/site.ts';
+
+// In MiB: at most a twentieth of this machine, so that all fit. The VMs leave nearly all of it untouched.
+const unit = 2 ** Math.floor(Math.log2(totalmem() / MiB / 20));
+const pool = (replicas: number, cpus: number, units: number) => ({
+  replicas,
+  cpus,
+  memory: `${units * unit}MiB`,
+  image: 'debian',
+  networks: ['lan'],
+  disk: '1GiB',
+});
+const config = {
+  api: { listen: '127.0.0.1:7480' },
+  hosts: { local: { reservedMemory: `${2 * unit}MiB` } },
+  pools: { general: pool(3, 1, 2), ingress: pool(2, 1, 1), batch: pool(1, 2, 2) },
+};
+const [site, browser] = await Promise.all([
+  prepareSite({ teardown() {} }, { name: 'homelab', config }),
+  startBrowser(),
+]);
+
+const foreign = join(scratch(), 'nas.xml');
+writeFileSync(
+  foreign,
+  `<domain type="qemu"><name>nas</name><memory unit="MiB">${3 * unit}</memory><os><type>hvm</type></os></domain>`,
+);
+await virsh('create', foreign);
+await site.drover.start();
+await site.untilReady(6);
+await site.scale(2, 'batch');
+await site.untilPhase('batch-2', 'Joining');
+
+const page = await browser.newPage({ viewport: { width: 1280, height: 860 }, deviceScaleFactor: 1.5 });
+const token = readFileSync(join(site.drover.stateDir, 'api.token'), 'utf8').trim();
+await page.goto(`http://127.0.0.1:7480/#token=${token}`);
+await page.getByRole('row', { name: /batch-2/ }).waitFor();
+await page.screenshot({ path: join(checkout, 'docs/images/dashboard.png') });
+await browser.close();
+process.exit();

@@ -1,0 +1,275 @@
+import '../../lab/sealed.ts';
+import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import axe from 'axe-core';
+import t from 'tap';
+import { startBrowser } from '../../lab/browser.ts';
+import { kubectl, kubeGet, run, until } from '../../lab/index.ts';
+import { startSite } from '../support/site.ts';
+
+const origin = 'http://127.0.0.1:7480';
+const config = { api: { listen: '127.0.0.1:7480' }, pools: { general: { shutdownTimeout: '0s' } } };
+const [site, browser] = await Promise.all([startSite(t, { config }), startBrowser()]);
+const { drover } = site;
+t.teardown(() => browser.close());
+const [full, read] = ['api.token', 'api-read.token'].map((name) =>
+  readFileSync(join(drover.stateDir, name), 'utf8').trim(),
+);
+const HTML = '<img id=injected src=x onerror=alert(1)><b>bold</b>';
+
+/** Violations of the policy, uncaught errors, native dialogs and requests to anywhere else. */
+const mishaps = [];
+let loads = 0;
+
+async function open(address, options = {}) {
+  const page = await browser.newPage(options);
+  page.setDefaultTimeout(40_000);
+  await page.exposeFunction('violated', (directive) => mishaps.push(directive));
+  await page.addInitScript(
+    'addEventListener("securitypolicyviolation", (e) => violated(e.violatedDirective))',
+  );
+  page.on('pageerror', (error) => mishaps.push(error.message));
+  page.on('dialog', (dialog) => mishaps.push(dialog.message()));
+  page.on('request', (request) => request.url().startsWith(origin) || mishaps.push(request.url()));
+  await page.goto(origin + address);
+  return page;
+}
+
+async function accessible(t, page, what) {
+  if (!(await page.evaluate('"axe" in window'))) await page.evaluate(axe.source);
+  for (const colorScheme of ['light', 'dark']) {
+    await page.emulateMedia({ colorScheme });
+    const { violations } = await page.evaluate('axe.run({ preload: false })');
+    const found = violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
+    t.strictSame(found, [], `${what}, ${colorScheme}`);
+  }
+}
+
+const page = await open('/');
+page.on('load', () => loads++);
+const region = (name, on = page) => on.getByRole('region', { name });
+const button = (name, within = page) => within.getByRole('button', { name, exact: true });
+const shows = (within, text) => within.getByText(text).first().waitFor();
+const focused = () => page.evaluate('document.activeElement.ariaLabel ?? document.activeElement.textContent');
+const size = page.getByLabel('Size of general');
+const dialog = page.getByRole('dialog');
+const steps = () => region('Boot timeline').getByRole('listitem').allTextContents();
+
+await t.test('the page needs no token, is small, and has a strict policy', async (t) => {
+  const html = await (await fetch(origin)).text();
+  const files = ['', ...[...html.matchAll(/(?:href|src)="(.+?)"/g)].map(([, name]) => name)];
+  let bytes = 0;
+  for (const file of files) {
+    const { status, headers } = await fetch(`${origin}/${file}`);
+    t.match(
+      { status, ...Object.fromEntries(headers) },
+      {
+        status: 200,
+        'content-encoding': 'gzip',
+        'x-content-type-options': 'nosniff',
+        'content-security-policy':
+          /^default-src 'none'; script-src 'self'; style-src 'self';.*frame-ancestors 'none'/,
+      },
+      `/${file}`,
+    );
+    bytes += Number(headers.get('content-length'));
+  }
+  t.ok(bytes > 10_000 && bytes < 100_000, `${bytes} bytes`);
+  t.equal(await run('curl', ['-s', origin]), html.trimEnd(), 'plain, for a client without gzip');
+  const etag = (await fetch(origin)).headers.get('etag');
+  t.equal((await fetch(origin, { headers: { 'if-none-match': etag } })).status, 304);
+  const described = await fetch(`${origin}/openapi.json`, { headers: { authorization: `Bearer ${read}` } });
+  const { paths } = await described.json();
+  t.notOk(files.some((file) => `/${file}` in paths));
+});
+
+await t.test('signing in takes the right token', async (t) => {
+  await page.getByLabel('API token').fill('wrong');
+  await page.keyboard.press('Enter');
+  await shows(page.getByRole('alert'), 'that token is wrong');
+  await accessible(t, page, 'sign-in');
+  await page.keyboard.insertText(` ${full} `);
+  await page.keyboard.press('Enter');
+  await shows(region('Workers'), 'No workers yet');
+  t.match(await region('Hosts').innerText(), /local.*Workers\s+0B\s+Foreign VMs\s+0B\s+Reserved.*Free\s+\d/s);
+  t.match(await region('Health').innerText(), /libvirt.*OK.*Cluster.*OK.*DNS.*OK/s);
+  t.strictSame([await page.context().cookies(), await page.evaluate('localStorage.length')], [[], 0]);
+  await accessible(t, page, 'an empty overview');
+});
+
+await t.test('a refused size is explained, and one set meanwhile is not overwritten', async (t) => {
+  await size.fill('101');
+  await size.press('Enter');
+  await shows(page.getByRole('alert'), 'network lan has addresses for 100');
+  await size.fill('3');
+  await site.scale(1);
+  await site.untilPhase('general-1', 'Joining');
+  await site.scale(0);
+  await site.untilGone();
+  await button('Scale to 3').click();
+  await shows(page.getByRole('alert'), 'has changed since it was read');
+  t.equal((await site.pool()).replicas, 0);
+});
+
+await t.test('by keyboard alone: scale a pool, and watch the worker boot', async (t) => {
+  await shows(region('Workers'), 'No workers yet');
+  await page.getByRole('link', { name: 'drover', exact: true }).press('Shift+Tab');
+  t.equal(await focused(), 'Skip to content');
+  for (const key of ['Enter', 'Tab']) await page.keyboard.press(key);
+  t.equal(await focused(), 'One fewer in general');
+  t.equal(await page.evaluate('getComputedStyle(document.activeElement).outlineStyle'), 'solid');
+  for (const key of ['Tab', 'Tab', 'Enter', 'Tab', 'Enter']) await page.keyboard.press(key);
+  const row = page.getByRole('row', { name: /general-1.*Joining/ });
+  await row.getByRole('link').press('Enter');
+  await shows(region('Boot timeline'), /waiting \d/);
+  t.equal(await focused(), 'general-1', 'the heading takes the focus');
+  t.match(await steps(), [
+    /^Disk \d/,
+    /^DNS \d/,
+    /^Power-on \d/,
+    /^CSR waiting/,
+    'Node not yet',
+    'Ready not yet',
+  ]);
+
+  await site.untilReady(1);
+  await shows(region('Boot timeline'), 'Ready in');
+  t.match(
+    await steps(),
+    ['Disk', 'DNS', 'Power-on', 'CSR', 'Node', 'Ready'].map((step) => RegExp(`^${step} \\d`)),
+  );
+  await button(/^Show \d+ more/).click();
+  const events = await region('Recent events').innerText();
+  t.equal(events.match(/created its disk/g).length, 1, "nothing of its predecessor's");
+  t.equal(loads, 0, 'with no reload');
+});
+
+await t.test('the console is live, bounded and plain, and HTML stays text', async (t) => {
+  const { id } = await site.worker('general-1');
+  const file = site.paths().find((path) => path.endsWith(`${id}.console.log`));
+  const log = page.getByRole('log');
+  await shows(log, 'No bootable device');
+  const lines = Array.from({ length: 3000 }, (_, index) => `line ${index}\r\n`).join('');
+  appendFileSync(file, `${lines}\x1b[1;32m${HTML}\x1b[0m\r\n`);
+  await shows(log, HTML);
+  const text = await log.textContent();
+  t.ok(text.endsWith(`line 2999\n${HTML}\n`));
+  t.equal(text.split('\n').length, 2000);
+  const below = () => log.evaluate((pre) => pre.scrollHeight - pre.scrollTop - pre.clientHeight);
+  t.ok((await below()) < 2, 'it follows the tail');
+  await log.press('Home');
+  await page.getByRole('checkbox', { name: 'Follow', checked: false }).waitFor();
+  appendFileSync(file, 'one more\r\n');
+  await shows(log, 'one more');
+  t.ok((await below()) > 8, 'but not once it has been scrolled');
+
+  // A denial quotes the name that was asked for.
+  const kubelet = site.kubelets.get(id);
+  await kubelet.requestServing({ sans: [HTML] });
+  await shows(region('Recent events'), HTML);
+  await kubelet.setReady(false, HTML);
+  await shows(region('Why it is not Ready'), 'Node not ready');
+  await accessible(t, page, 'a worker');
+  t.equal(await page.locator('#injected').count(), 0);
+  await kubelet.setReady(true);
+});
+
+await t.test("a worker's actions ask first, and a refusal is shown", async (t) => {
+  await button('Delete').press('Enter');
+  t.equal(await focused(), 'Cancel');
+  await accessible(t, page, 'a dialog');
+  await page.keyboard.press('Escape');
+  await dialog.waitFor({ state: 'detached' });
+  t.equal(await focused(), 'Delete', 'the focus comes back');
+
+  await button('Protect').click();
+  await button('Unprotect').waitFor();
+  for (const verb of ['Replace', 'Delete']) {
+    await button(verb).click();
+    const answered = page.waitForResponse((response) => response.request().method() !== 'GET');
+    await button(verb, dialog).click();
+    t.equal((await answered).status(), 409, verb);
+    await shows(page.getByRole('alert'), 'general-1 is protected');
+  }
+  await button('Unprotect').click();
+  await button('Unprotect', dialog).click();
+  await button('Protect').waitFor();
+  t.match(await site.untilReady(1), [{ protected: false }]);
+});
+
+await t.test('scaling down asks, and a blocked drain comes first with its reason', async (t) => {
+  await kubectl('create', 'deployment', 'db', '--image=localhost/none');
+  await kubectl('create', 'pdb', 'db', '--selector=app=db', '--min-available=1');
+  await until('a healthy pod', async () => (await kubeGet('pdb', 'db')).status.currentHealthy === 1, 60_000);
+  await page.getByRole('link', { name: 'lab', exact: true }).click();
+  for (const answer of ['Cancel', 'Scale down']) {
+    await button('One fewer in general').click();
+    await button('Scale to 0').click();
+    t.equal((await site.pool()).replicas, 1, `not before "${answer}"`);
+    await button(answer, dialog).click();
+    await dialog.waitFor({ state: 'detached' });
+  }
+  const first = page.getByRole('region').first();
+  await shows(first, 'general-1 is blocked from draining');
+  await shows(first, 'Disruption budget default/db');
+  await accessible(t, page, 'a troubled overview');
+  await first.getByRole('link', { name: 'general-1' }).click();
+  await shows(region('Why it is blocked from draining'), 'Disruption budget default/db');
+  await shows(region('Recent events'), 'removing it');
+});
+
+await t.test('the read-only token, from the address, on a phone: no controls and no console', async (t) => {
+  const phone = await open(`/#token=${read}`, { viewport: { width: 360, height: 740 } });
+  await shows(phone.getByRole('banner'), 'Read-only');
+  t.equal(phone.url(), `${origin}/`);
+  await phone.reload();
+  await phone.getByRole('row', { name: /general-1/ }).waitFor();
+  t.equal(await phone.getByRole('article', { name: 'Pool general' }).locator('button, input').count(), 0);
+  t.equal(await phone.evaluate('document.documentElement.scrollWidth'), 360);
+  await accessible(t, phone, 'a read-only overview');
+
+  await phone.getByRole('row').getByRole('link').click();
+  await region('Boot timeline', phone).waitFor();
+  t.equal(await button(/Delete|Replace|Protect/, phone).count(), 0);
+  t.equal(await region('Console', phone).count(), 0);
+  t.equal(await phone.evaluate('document.documentElement.scrollWidth'), 360);
+
+  await button('Sign out', phone).click();
+  await phone.getByLabel('API token').waitFor();
+  t.equal(await phone.evaluate('sessionStorage.length'), 0);
+  await phone.close();
+});
+
+await t.test('a flood of events makes few requests', async (t) => {
+  let snapshots = 0;
+  page.on('request', (request) => request.url().endsWith('/v1/status') && snapshots++);
+  const start = performance.now();
+  for (let count = 0; count < 200; count++) await drover.api('POST', '/v1/pools/general/resume');
+  await page.waitForRequest('**/v1/status');
+  t.ok(snapshots <= 2 + (performance.now() - start) / 500, `${snapshots} snapshots`);
+});
+
+await t.test('a silent or lost connection is shown, and mends itself', async (t) => {
+  for (const [lose, mend] of [
+    ['freeze', 'thaw'],
+    ['stop', 'start'],
+  ]) {
+    await drover[lose]();
+    await shows(page.getByRole('alert'), /What you see is stale/);
+    t.ok(await button('Delete').isDisabled(), lose);
+    if (lose === 'stop') await accessible(t, page, 'a stale page');
+    await drover[mend]();
+    await shows(page.getByRole('banner'), 'Live');
+  }
+  await kubectl('delete', 'pdb', 'db');
+  await shows(page, 'There is no worker of this name');
+  t.equal(loads, 0, 'with no reload');
+});
+
+await t.test('a revoked token leads back to signing in', async (t) => {
+  writeFileSync(join(drover.stateDir, 'api.token'), `${'x'.repeat(32)}\n`);
+  await drover.api('POST', '/v1/reload');
+  await shows(page.getByRole('alert'), 'does not accept that token');
+  t.equal(await page.evaluate('sessionStorage.length'), 0);
+  t.strictSame(mishaps, [], 'and all along, nothing broke the policy');
+});

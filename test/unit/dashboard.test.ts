@@ -1,0 +1,119 @@
+import t from 'tap';
+import { concernsOf } from '../../web/logic/attention.ts';
+import { Tail } from '../../web/logic/terminal.ts';
+import { ownEvents, timelineOf } from '../../web/logic/timeline.ts';
+import { MemoryControl } from '../support/memory-control.ts';
+
+const at = (seconds) => new Date(seconds * 1000).toISOString();
+const holds = (type, seconds, reason = type) => ({
+  type,
+  status: 'True',
+  reason,
+  message: '',
+  since: at(seconds),
+});
+const happened = (times) =>
+  Object.entries(times).map(([reason, time]) => ({ kind: 'worker', reason, time: at(time) }));
+const worker = (fields) => new MemoryControl().put('general-1', { createdAt: at(0), ...fields });
+
+/** Each step as "label state start+duration", in seconds. */
+function drawn(fields, times, { now = 1000, dns = true } = {}) {
+  return timelineOf(worker(fields), happened(times), dns, now * 1000).map(({ label, state, offset, took }) =>
+    took === null ? `${label} ${state}` : `${label} ${state} ${offset / 1000}+${took / 1000}`,
+  );
+}
+
+t.test('the timeline', async (t) => {
+  const booted = [holds('Provisioned', 5), holds('Joined', 32), holds('Ready', 900)];
+  t.strictSame(
+    drawn({ conditions: booted }, { DnsPublished: 1, VolumesCreated: 3, CsrApproved: 30, Ready: 40 }),
+    [
+      'Disk done 0+3',
+      'DNS done 0+1',
+      'Power-on done 3+2',
+      'CSR done 5+25',
+      'Node done 30+2',
+      'Ready done 32+8',
+    ],
+  );
+  t.strictSame(
+    drawn({ conditions: booted }, { DnsPublished: 500, CsrApproved: 600 }),
+    ['Disk done', 'DNS done', 'Power-on done', 'CSR done', 'Node done', 'Ready done'],
+    'once its events are pruned, a renewal does not pass for the first request',
+  );
+  t.strictSame(
+    drawn({ conditions: [holds('Stalled', 1)] }, { DnsPublished: 1 }, { now: 9 }).slice(0, 3),
+    ['Disk stuck 0+9', 'DNS done 0+1', 'Power-on waiting'],
+    'DNS does not vouch for the disk',
+  );
+  t.strictSame(
+    drawn(
+      { conditions: [holds('Provisioned', 5), holds('Failed', 65)] },
+      { InstallPrepared: 3 },
+      { dns: false },
+    ),
+    ['Disk done 0+3', 'Power-on done 3+2', 'CSR stuck 5+60', 'Node waiting', 'Ready waiting'],
+    'a failure stops the clock',
+  );
+  t.strictSame(
+    drawn(
+      { conditions: [holds('Provisioned', 5), holds('Joined', 803), holds('Ready', 804)] },
+      { VolumesCreated: 3, Parked: 50, Waking: 800, CsrApproved: 802, Ready: 804 },
+      { dns: false },
+    ).slice(2),
+    ['Parked done 5+45', 'Woken done 50+750', 'CSR done 50+2', 'Node done 52+1', 'Ready done 53+1'],
+    'time as a standby takes no room',
+  );
+});
+
+t.test("a predecessor's events are left out, and a namesake's", async (t) => {
+  const reasons = (...all) =>
+    ownEvents(all.map((reason) => ({ kind: 'worker', reason }))).map(({ reason }) => reason);
+  t.strictSame(reasons('Created', 'Ready', 'Created', 'PoweredOn'), ['Created', 'PoweredOn']);
+  t.strictSame(reasons('Created', 'Ready', 'Removed', 'Adopted'), ['Adopted']);
+  t.strictSame(ownEvents([{ kind: 'host', reason: 'ServiceBack' }]), []);
+});
+
+t.test('console text is the same however it is split', async (t) => {
+  const log = '\x1bc\x1b[?7l\x1b]0;title\x07[\x1b[0;32m OK \x1b[0m]\r\r\n10%\r100%\r\n\x1b(Bdone\x00\u202e';
+  for (let split = 0; split <= log.length; split++) {
+    const tail = new Tail();
+    tail.add(log.slice(0, split));
+    t.notMatch(tail.read().text, /title|32|\?7/);
+    tail.add(log.slice(split));
+    t.strictSame(tail.read(), { text: '[ OK ]\n100%\ndone', cut: false });
+  }
+  const tail = new Tail();
+  tail.add('x'.repeat(1_000_000));
+  t.strictSame([tail.read().text.length, tail.read().cut], [200_000, true]);
+});
+
+t.test('what needs attention is told once, the worst first', async (t) => {
+  const control = new MemoryControl();
+  const stalled = {
+    phase: 'Pending',
+    message: 'no room',
+    conditions: [holds('Stalled', 0, 'InsufficientMemory')],
+  };
+  for (const name of ['general-1', 'general-2']) control.put(name, stalled);
+  control.put('general-3', { phase: 'Failed' });
+  control.put('general-4');
+  control.poolConditions = [
+    { type: 'Scalable', status: 'False', reason: 'InsufficientMemory', message: 'general-1: no room' },
+    { type: 'UpToDate', status: 'False', reason: 'Rolling', message: '' },
+    { type: 'Repairable', status: 'False', reason: 'RepairPaused', message: '' },
+  ];
+  const status = { ...control.status(), components: [{ name: 'flannel', state: 'Failed', message: '' }] };
+  status.warnings.push({ reason: 'ComponentFailed', message: 'flannel' });
+  t.strictSame(
+    concernsOf(status, control.workers()).map(({ title }) => title),
+    [
+      'DNS (k8s.test) is down',
+      'general-3 failed',
+      'Component flannel failed',
+      '2 workers are stuck',
+      'Repair is paused',
+      'No reverse zone',
+    ],
+  );
+});

@@ -1,0 +1,32 @@
+import { render } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import { keepToken, keptToken, takeTokenFromAddress } from './data/token.ts';
+import { Dashboard } from './shell/dashboard.tsx';
+import { SignIn } from './shell/sign-in.tsx';
+
+function App() {
+  const [token, setToken] = useState(() => takeTokenFromAddress() ?? keptToken());
+  const [notice, setNotice] = useState('');
+  useEffect(() => keepToken(token), [token]);
+  useEffect(() => {
+    // Pasting the address into a tab that has the page already loads nothing.
+    const take = (): void => {
+      const given = takeTokenFromAddress();
+      if (given) setToken(given);
+    };
+    addEventListener('hashchange', take);
+    return () => removeEventListener('hashchange', take);
+  }, []);
+
+  function signOut(why: string): void {
+    keepToken(null);
+    setNotice(why);
+    setToken(null);
+  }
+
+  if (token === null) return <SignIn notice={notice} onToken={setToken} />;
+  return <Dashboard key={token} token={token} onSignOut={signOut} />;
+}
+
+const root = document.getElementById('app');
+if (root) render(<App />, root);

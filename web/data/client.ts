@@ -1,0 +1,71 @@
+import { SECOND } from '../../src/common/units.ts';
+
+const TIMEOUT = 8 * SECOND;
+
+/** An answer other than success, with the daemon's own explanation. */
+export class Refused extends Error {
+  constructor(
+    readonly status: number,
+    detail: string,
+  ) {
+    super(detail);
+  }
+}
+
+export function explain(error: unknown): string {
+  return error instanceof Refused ? error.message : 'drover does not answer';
+}
+
+export function pathOf(kind: 'pools' | 'workers', name: string): string {
+  return `v1/${kind}/${encodeURIComponent(name)}`;
+}
+
+/** The HTTP API. Paths are relative, so that the page also works under a proxy's prefix. */
+export class Client {
+  #skew = 0;
+
+  constructor(private readonly token: string) {}
+
+  /** By the daemon's clock, which all its timestamps go by. */
+  now(): number {
+    return Date.now() + this.#skew;
+  }
+
+  async call<T>(method: string, path: string, body?: object, headers = {}): Promise<T> {
+    const signal = AbortSignal.timeout(TIMEOUT);
+    const typed = body ? { 'content-type': 'application/json', ...headers } : headers;
+    return (await this.#send(path, { method, body: JSON.stringify(body), signal }, typed)).json();
+  }
+
+  async list<T>(path: string): Promise<T[]> {
+    return (await this.call<{ items: T[] }>('GET', path)).items;
+  }
+
+  /** Gives an empty piece once the stream is open. EventSource would not do: it cannot send a token. */
+  async stream(
+    path: string,
+    accept: string,
+    signal: AbortSignal,
+    hear: (text: string) => void,
+  ): Promise<void> {
+    const { body } = await this.#send(path, { signal }, { accept });
+    const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+    hear('');
+    for (let piece = await reader?.read(); piece && !piece.done; piece = await reader?.read())
+      hear(piece.value);
+  }
+
+  async #send(path: string, init: RequestInit, headers: object): Promise<Response> {
+    const response = await fetch(path, {
+      ...init,
+      cache: 'no-store',
+      headers: { ...headers, authorization: `Bearer ${this.token}` },
+    });
+    // Date has whole seconds, so a small difference says nothing.
+    const skew = Date.parse(response.headers.get('date') ?? '') - Date.now();
+    this.#skew = Math.abs(skew) > 3 * SECOND ? skew : 0;
+    if (response.ok) return response;
+    const problem: { detail?: string } = await response.json().catch(() => ({}));
+    throw new Refused(response.status, problem.detail ?? `the answer was HTTP ${response.status}`);
+  }
+}

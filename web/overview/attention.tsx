@@ -1,0 +1,46 @@
+import { workerLink } from '../data/route.ts';
+import type { Concern } from '../logic/attention.ts';
+import { Blockers } from '../ui/blockers.tsx';
+import { Card } from '../ui/card.tsx';
+import { Icon } from '../ui/icon.tsx';
+import { Message } from '../ui/message.tsx';
+import { useFew } from '../ui/more.tsx';
+
+const MOST_LINKS = 3;
+
+export function Attention({ concerns }: { concerns: Concern[] }) {
+  const [shown, more] = useFew(concerns, 5);
+  return (
+    <Card
+      title="Needs attention"
+      class={`attention ${concerns[0]?.tone}`}
+      aside={<span class="count">{concerns.length}</span>}
+    >
+      <ul class="rows concerns">
+        {shown.map(({ tone, title, message, workers = [], blockers = [] }) => (
+          <li key={title}>
+            <Icon name={tone} />
+            <div>
+              <b>{title}</b>
+              <p>
+                <Message text={message} />
+              </p>
+              <Blockers blockers={blockers} />
+            </div>
+            <p class="links">
+              {workers.slice(0, MOST_LINKS).map((name) => (
+                <a key={name} href={workerLink(name)}>
+                  {name}
+                </a>
+              ))}
+              {workers.length > MOST_LINKS && (
+                <span class="muted">and {workers.length - MOST_LINKS} more</span>
+              )}
+            </p>
+          </li>
+        ))}
+      </ul>
+      {more}
+    </Card>
+  );
+}

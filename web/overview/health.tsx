@@ -1,0 +1,69 @@
+import type { ComponentResource } from '../../src/model/resources.ts';
+import { useLive } from '../data/live.ts';
+import type { Tone } from '../logic/phases.ts';
+import { SERVICES } from '../logic/words.ts';
+import { Badge } from '../ui/badge.tsx';
+import { Card } from '../ui/card.tsx';
+import { Message } from '../ui/message.tsx';
+import { useFew } from '../ui/more.tsx';
+
+const STATES: Record<ComponentResource['state'], Tone> = {
+  Waiting: 'warn',
+  Installing: 'busy',
+  Installed: 'good',
+  Foreign: 'warn',
+  Failed: 'bad',
+  Unmanaged: 'idle',
+};
+
+interface Row {
+  name: string;
+  detail: string | null;
+  message: string;
+  tone: Tone;
+  state: string;
+}
+
+function Rows({ title, rows }: { title: string; rows: Row[] }) {
+  const [shown, more] = useFew(rows, 8);
+  if (rows.length === 0) return null;
+  return (
+    <Card title={title}>
+      <ul class="rows states">
+        {shown.map(({ name, detail, message, tone, state }) => (
+          <li key={`${name}/${detail}`}>
+            <div>
+              <b>{name}</b> {detail}
+              <p class="muted">
+                <Message text={message} />
+              </p>
+            </div>
+            <Badge tone={tone}>{state}</Badge>
+          </li>
+        ))}
+      </ul>
+      {more}
+    </Card>
+  );
+}
+
+export function Health() {
+  const rows = useLive()
+    .status.services.toSorted((a, b) => Number(a.ok) - Number(b.ok))
+    .map(
+      ({ kind, name, ok, message }): Row => ({
+        name: SERVICES[kind],
+        detail: name,
+        message,
+        tone: ok ? 'good' : 'bad',
+        state: ok ? 'OK' : 'Down',
+      }),
+    );
+  return <Rows title="Health" rows={rows} />;
+}
+
+export function Components() {
+  const { components = [] } = useLive().status;
+  const rows = components.map((each) => ({ ...each, detail: each.version, tone: STATES[each.state] }));
+  return <Rows title="Components" rows={rows} />;
+}

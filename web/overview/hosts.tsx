@@ -1,0 +1,74 @@
+import { formatSize } from '../../src/common/units.ts';
+import type { HostResource } from '../../src/model/resources.ts';
+import { useLive } from '../data/live.ts';
+import { counted } from '../logic/words.ts';
+import { Badge } from '../ui/badge.tsx';
+import { Card } from '../ui/card.tsx';
+import { useFew } from '../ui/more.tsx';
+
+const SHARES = [
+  ['workers', 'Workers'],
+  ['foreign', 'Foreign VMs'],
+  ['reserved', 'Reserved'],
+  ['free', 'Free'],
+] as const;
+
+function factsOf({ kind, poweredOn, workers, cpus, memory, accelerator }: HostResource): string {
+  const power = poweredOn !== undefined && (poweredOn ? 'on' : 'off');
+  const size = [
+    cpus && counted(cpus, 'CPU'),
+    memory && formatSize(memory.total),
+    accelerator === 'tcg' && 'emulated',
+  ];
+  return [counted(workers, 'worker'), ...(kind === 'machine' ? ['physical', power] : size)]
+    .filter(Boolean)
+    .join(' · ');
+}
+
+export function Hosts() {
+  const [shown, more] = useFew(useLive().hosts, 6);
+  return (
+    <Card title="Hosts">
+      {shown.length === 0 && <p class="empty">There are no hosts.</p>}
+      <ul class="rows hosts">
+        {shown.map((host) => (
+          <li key={host.name}>
+            <div class="line">
+              <b>{host.name}</b>
+              {host.state !== 'active' && <Badge tone="idle">{host.state}</Badge>}
+              {host.state === 'active' && !host.reachable && <Badge tone="bad">Unreachable</Badge>}
+              <span class="muted end">{factsOf(host)}</span>
+            </div>
+            {host.message && <p class="muted">{host.message}</p>}
+            {host.memory && <Memory memory={host.memory} />}
+          </li>
+        ))}
+      </ul>
+      {more}
+    </Card>
+  );
+}
+
+function Memory({ memory }: { memory: NonNullable<HostResource['memory']> }) {
+  return (
+    <>
+      {/* The shares of an overcommitted host add up to more than its total, so they are drawn against each other. */}
+      <div class="meter" aria-hidden="true">
+        {SHARES.map(
+          ([key]) =>
+            memory[key] > 0 && (
+              <span key={key} class={`share-${key}`} style={{ flexGrow: `${memory[key] / 2 ** 20}` }} />
+            ),
+        )}
+      </div>
+      <ul class="legend" aria-label="Memory">
+        {SHARES.map(([key, label]) => (
+          <li key={key}>
+            <span class={`swatch share-${key}`} />
+            {label} <b class="end">{formatSize(memory[key])}</b>
+          </li>
+        ))}
+      </ul>
+    </>
+  );
+}

@@ -1,0 +1,44 @@
+import { useLive } from '../data/live.ts';
+import { concernsOf } from '../logic/attention.ts';
+import { counted } from '../logic/words.ts';
+import { Age } from '../ui/age.tsx';
+import { Badge } from '../ui/badge.tsx';
+import { Events } from '../ui/events.tsx';
+import { Heading } from '../ui/heading.tsx';
+import { Attention } from './attention.tsx';
+import { Components, Health } from './health.tsx';
+import { Hosts } from './hosts.tsx';
+import { Pools } from './pools.tsx';
+import { Workers } from './workers.tsx';
+
+export function Overview() {
+  const { status, workers, hosts, events, connected } = useLive();
+  const concerns = concernsOf(status, workers);
+  return (
+    <>
+      <div class="title">
+        <Heading text={status.name} />
+        {concerns.length === 0 && connected && <Badge tone="good">Nothing needs attention</Badge>}
+        <p class="muted end">
+          {counted(workers.length, 'worker')} · {counted(hosts.length, 'host')} · drover {status.version}, up{' '}
+          <Age of={status.startedAt} />
+        </p>
+      </div>
+      {concerns.length > 0 && <Attention concerns={concerns} />}
+      <Pools />
+      <div class="columns">
+        <div class="wide">
+          <Workers />
+        </div>
+        <div class="narrow">
+          <Hosts />
+          <Health />
+          <Components />
+        </div>
+        <div class="wide">
+          <Events events={events} named />
+        </div>
+      </div>
+    </>
+  );
+}

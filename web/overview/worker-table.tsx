@@ -1,0 +1,59 @@
+import type { WorkerResource } from '../../src/model/resources.ts';
+import { workerLink } from '../data/route.ts';
+import { TONES } from '../logic/phases.ts';
+import { Age } from '../ui/age.tsx';
+import { Badge } from '../ui/badge.tsx';
+import { Message } from '../ui/message.tsx';
+
+function noteOn(worker: WorkerResource): string {
+  const notes = [
+    worker.message,
+    worker.protected && 'protected',
+    worker.outOfDate.length > 0 && 'out of date',
+  ];
+  return notes.filter(Boolean).join(' · ');
+}
+
+export function WorkerTable({ workers }: { workers: readonly WorkerResource[] }) {
+  return (
+    <table>
+      <thead>
+        <tr>
+          <th scope="col">Name</th>
+          <th scope="col" class="phase">
+            Phase
+          </th>
+          <th scope="col" class="extra host">
+            Host
+          </th>
+          <th scope="col" class="extra address">
+            Address
+          </th>
+          <th scope="col" class="extra age">
+            Age
+          </th>
+        </tr>
+      </thead>
+      <tbody>
+        {workers.map((worker) => (
+          <tr key={worker.id}>
+            <th scope="row">
+              <a href={workerLink(worker.name)}>{worker.name}</a>{' '}
+              <span class="muted" title={noteOn(worker)}>
+                <Message text={noteOn(worker)} />
+              </span>
+            </th>
+            <td>
+              <Badge tone={TONES[worker.phase]}>{worker.phase}</Badge>
+            </td>
+            <td class="extra">{worker.host}</td>
+            <td class="extra">{worker.addresses[0]}</td>
+            <td class="extra age">
+              <Age of={worker.createdAt} />
+            </td>
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}

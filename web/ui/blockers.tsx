@@ -1,0 +1,26 @@
+import type { Blocker } from '../../src/model/resources.ts';
+import { Age } from './age.tsx';
+import { Message } from './message.tsx';
+import { useFew } from './more.tsx';
+
+const KINDS = { pod: 'Pod', budget: 'Disruption budget', volume: 'Volume', hook: 'Hook' };
+
+export function Blockers({ blockers }: { blockers: readonly Blocker[] }) {
+  const [shown, more] = useFew(blockers, 4);
+  if (blockers.length === 0) return null;
+  return (
+    <>
+      <ul class="blockers" aria-label="What blocks the drain">
+        {shown.map(({ kind, name, message, since }) => (
+          <li key={`${kind}/${name}`}>
+            {KINDS[kind]} <code>{name}</code>: <Message text={message} />{' '}
+            <span class="muted">
+              (for <Age of={since} />)
+            </span>
+          </li>
+        ))}
+      </ul>
+      {more}
+    </>
+  );
+}

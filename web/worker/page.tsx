@@ -1,0 +1,76 @@
+import { useEffect, useState } from 'preact/hooks';
+import type { EventResource, WorkerResource } from '../../src/model/resources.ts';
+import { useLive } from '../data/live.ts';
+import { TONES } from '../logic/phases.ts';
+import { ownEvents } from '../logic/timeline.ts';
+import { Badge } from '../ui/badge.tsx';
+import { Events } from '../ui/events.tsx';
+import { Heading } from '../ui/heading.tsx';
+import { Icon } from '../ui/icon.tsx';
+import { Actions } from './actions.tsx';
+import { Console } from './console.tsx';
+import { Details } from './details.tsx';
+import { Situation } from './situation.tsx';
+import { Timeline } from './timeline.tsx';
+
+export function WorkerPage({ name }: { name: string }) {
+  const { workers, readOnly, status } = useLive();
+  const worker = workers.find((each) => each.name === name);
+  return (
+    <>
+      <a class="back" href="#/">
+        <Icon name="back" />
+        {status.name}
+      </a>
+      <div class="title">
+        <Heading text={name} />
+        {worker && <Badge tone={TONES[worker.phase]}>{worker.phase}</Badge>}
+        {worker?.protected && (
+          <span class="badge idle">
+            <Icon name="lock" />
+            Protected
+          </span>
+        )}
+        {worker && !readOnly && <Actions key={worker.id} worker={worker} />}
+      </div>
+      {worker ? (
+        <Instance key={worker.id} worker={worker} />
+      ) : (
+        <p class="card empty" role="status">
+          <b>There is no worker of this name</b>
+          If another takes the name, it appears here.
+        </p>
+      )}
+    </>
+  );
+}
+
+function Instance({ worker }: { worker: WorkerResource }) {
+  const { client, takenAt, readOnly } = useLive();
+  const [events, setEvents] = useState<EventResource[] | null>(null);
+  useEffect(() => {
+    const newest = (list: EventResource[] | null): number => list?.at(-1)?.id ?? 0;
+    client.list<EventResource>(`v1/events?limit=1000&name=${encodeURIComponent(worker.name)}`).then(
+      (next) => setEvents((last) => (newest(next) >= newest(last) ? next : last)),
+      // The feed tells of a lost connection, and the next snapshot tries again.
+      () => {},
+    );
+  }, [takenAt]);
+  const own = events && ownEvents(events);
+
+  return (
+    <>
+      <Situation worker={worker} />
+      <div class="columns">
+        <div class="wide">
+          {own && <Timeline worker={worker} events={own} />}
+          {!readOnly && <Console name={worker.name} />}
+        </div>
+        <div class="narrow">
+          <Details worker={worker} />
+          {own && <Events events={own} />}
+        </div>
+      </div>
+    </>
+  );
+}
