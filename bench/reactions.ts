@@ -1,7 +1,7 @@
 // How soon the daemon answers what it sees in the cluster.
 import '../lab/sealed.ts';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SERVING_SIGNER } from '../src/bootstrap/names.ts';
+import { SERVING_SIGNER } from '../src/model/bootstrap.ts';
 import { makeRequest } from '../test/support/kubelet.ts';
 import { startSite } from '../test/support/site.ts';
 import { adminOf, approve, CSRS, holds, PODS } from './admin.ts';

@@ -3,7 +3,7 @@ import '../lab/sealed.ts';
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { accelerator, kubectl, virsh, workloadImage } from '../lab/index.ts';
-import { tokenGroup } from '../src/bootstrap/names.ts';
+import { tokenGroup } from '../src/model/bootstrap.ts';
 import { WAKE_CHANNEL } from '../src/model/hypervisor.ts';
 import { startSite } from '../test/support/site.ts';
 import { adminOf, approve, CSRS, holds, NODES, PODS, SECRETS } from './admin.ts';

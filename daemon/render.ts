@@ -2,11 +2,11 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { RenderRequest } from '../src/cli/context.ts';
 import { Fault } from '../src/common/fault.ts';
-import { loadConfig } from '../src/config/load.ts';
 import { isWorkerName } from '../src/config/snippets.ts';
 import { kubernetesVersion } from '../src/config/values.ts';
 import { renderSeed } from '../src/guest/render.ts';
 import { sampleGuest } from '../src/guest/sample.ts';
+import { loadConfig } from '../src/load/load.ts';
 import { notFound } from '../src/reconcile/requests.ts';
 
 /** Returns the paths that it wrote. */

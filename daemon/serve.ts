@@ -9,13 +9,13 @@ import { decisionNote } from '../src/bootstrap/notes.ts';
 import { KubeCluster } from '../src/cluster/cluster.ts';
 import { Fault } from '../src/common/fault.ts';
 import { ComponentManager } from '../src/components/manager.ts';
-import { loadConfig } from '../src/config/load.ts';
 import { DaemonControl } from '../src/control/control.ts';
 import { Reloader } from '../src/control/reloader.ts';
 import { makeDns } from '../src/dns/provider.ts';
 import type { HostOptions } from '../src/hypervisor/connection.ts';
 import { LibvirtHost } from '../src/hypervisor/host.ts';
 import { digestFile } from '../src/hypervisor/image-source.ts';
+import { loadConfig } from '../src/load/load.ts';
 import { runHook } from '../src/local/hook.ts';
 import { machineName } from '../src/local/machine.ts';
 import { answers } from '../src/local/probe.ts';
@@ -185,7 +185,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
   process.on('SIGHUP', () => void reloader.reload().catch(() => {}));
 
   const tcp: TcpApi | undefined = await listenOnTcp({ control, log, version }, config, credentials.api ?? {});
-  const provider = config.autoscaler.externalGrpc && (await import('../src/autoscale/grpc/server.ts'));
+  const provider = config.autoscaler.externalGrpc && (await import('../src/grpc/server.ts'));
   const grpc = await provider?.listenForAutoscaler({
     config,
     tls: credentials.externalGrpc,

@@ -6,6 +6,7 @@ import { text } from 'node:stream/consumers';
 import { stringify } from 'yaml';
 import { KubeApi } from '../src/cluster/api.ts';
 import { loadKubeconfig } from '../src/cluster/kubeconfig.ts';
+import { mergeValues } from '../src/common/values.ts';
 import { accountKubeconfig, ensureAccount } from '../src/setup/account.ts';
 import { accelerator } from './accelerator.ts';
 import type { Cluster } from './cluster.ts';
@@ -70,7 +71,7 @@ export class Drover extends Service {
 
   /** Rewrites the file, without a reload. Maps merge, anything else replaces, and `undefined` removes. */
   configure(changes: Config): void {
-    this.#config = merge(this.#config, changes);
+    this.#config = mergeValues(this.#config, changes);
     writeFileSync(this.configFile, stringify(this.#config));
   }
 
@@ -149,19 +150,6 @@ function network(): Config {
     ipv6: { subnet: ipv6.subnet, ranges: [ipv6.range] },
     nameservers: [bridge.ipv4.address],
   };
-}
-
-function merge(base: Config, changes: Config): Config {
-  const merged = { ...base };
-  for (const [key, value] of Object.entries(changes)) {
-    const old = base[key];
-    merged[key] = isMap(old) && isMap(value) ? merge(old, value) : value;
-  }
-  return merged;
-}
-
-function isMap(value: unknown): value is Config {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 async function call<T>(

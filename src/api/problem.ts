@@ -1,25 +1,14 @@
 import { STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import type { ConnectionError, FastifyError, FastifyReply, FastifyRequest } from 'fastify';
-import { z } from 'zod';
 import { Fault } from '../common/fault.ts';
 import type { Log } from '../common/log.ts';
 import { formatSize } from '../common/units.ts';
 import { Refusal, type RefusalKind } from '../model/control.ts';
+import type { Problem } from '../model/resources.ts';
 import { BadRequest, BODY_LIMIT } from './body.ts';
 
 export const PROBLEM_TYPE = 'application/problem+json';
-
-/** RFC 9457, with `reason` added. */
-export const problemSchema = z.object({
-  type: z.string(),
-  title: z.string(),
-  status: z.number().int(),
-  detail: z.string().describe('The cause, and what to do about it'),
-  reason: z.string().describe('A stable CamelCase name for the cause'),
-});
-
-export type Problem = z.infer<typeof problemSchema>;
 
 /** A caller on TCP that is not let in. */
 export class Denial extends Fault {

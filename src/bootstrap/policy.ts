@@ -1,7 +1,14 @@
 import { Fault } from '../common/fault.ts';
 import { canonicalIp } from '../common/ip.ts';
+import {
+  CLIENT_SIGNER,
+  NODE_USER,
+  NODES_GROUP,
+  SERVING_SIGNER,
+  TOKEN_USER,
+  tokenGroup,
+} from '../model/bootstrap.ts';
 import type { CsrDecision, Identity, Inventory, NodeView } from '../model/cluster.ts';
-import { CLIENT_SIGNER, NODE_USER, NODES_GROUP, SERVING_SIGNER, TOKEN_USER, tokenGroup } from './names.ts';
 import { type Contents, type Field, readRequest } from './pkcs10.ts';
 
 /** Who filed a CSR, as the API server vouches, and with which signer. */

@@ -1,8 +1,8 @@
 import { X509Certificate } from 'node:crypto';
 import type { V1CertificateSigningRequest as Csr } from '@kubernetes/client-node';
 import type { Source } from '../cluster/mirror.ts';
+import { NODE_USER } from '../model/bootstrap.ts';
 import type { CsrDecision, IssuedCertificate } from '../model/cluster.ts';
-import { NODE_USER } from './names.ts';
 import { REQUEST_LIMIT } from './pkcs10.ts';
 import { type Filing, kindOf, mayBeOurs, type Request } from './policy.ts';
 

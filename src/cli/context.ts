@@ -1,10 +1,10 @@
 import type { Readable } from 'node:stream';
+import { Client } from '../client/client.ts';
+import { serverTarget, socketTarget } from '../client/target.ts';
 import { Fault } from '../common/fault.ts';
 import type { Result } from '../doctor/check.ts';
 import type { InitRequest } from '../setup/init/request.ts';
-import { Client } from './client.ts';
 import type { Output } from './output.ts';
-import { serverTarget, socketTarget } from './target.ts';
 
 /** The parts of drover that only some commands need. The entry point supplies them. */
 export interface Loaders {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, Rejected, Unreachable } from './client.ts';
+import { type Client, Rejected, Unreachable } from '../client/client.ts';
 import type { Output } from './output.ts';
 
 /** Progress messages change without an event, so events alone are not enough. */

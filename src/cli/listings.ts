@@ -1,3 +1,4 @@
+import { type Client, pathOf } from '../client/client.ts';
 import { Fault } from '../common/fault.ts';
 import type {
   ComponentResource,
@@ -7,7 +8,6 @@ import type {
   PoolResource,
   WorkerResource,
 } from '../model/resources.ts';
-import { type Client, pathOf } from './client.ts';
 import {
   COMPONENT_COLUMNS,
   type Column,

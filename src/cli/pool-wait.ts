@@ -1,7 +1,7 @@
+import { type Client, pathOf } from '../client/client.ts';
 import { Fault } from '../common/fault.ts';
 import { formatDuration } from '../common/units.ts';
 import type { PoolResource, WorkerResource } from '../model/resources.ts';
-import { type Client, pathOf } from './client.ts';
 import { follow } from './follow.ts';
 import type { Output } from './output.ts';
 import { Progress } from './progress.ts';

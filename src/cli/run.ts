@@ -1,7 +1,7 @@
 import { Command, CommanderError } from 'commander';
+import { Unreachable } from '../client/client.ts';
 import { messageOf } from '../common/fault.ts';
 import { nonEmpty } from './arguments.ts';
-import { Unreachable } from './client.ts';
 import { addCheck } from './commands/check.ts';
 import { addCompletion } from './commands/completion.ts';
 import { addComponents } from './commands/components.ts';

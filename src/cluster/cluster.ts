@@ -7,9 +7,6 @@ import type {
   V1PodDisruptionBudget,
   V1Service,
 } from '@kubernetes/client-node';
-import { BlanketReview } from '../bootstrap/blanket.ts';
-import { TokenRbac } from '../bootstrap/rbac.ts';
-import { TokenSecrets, tokensById } from '../bootstrap/token-secrets.ts';
 import type { Trouble } from '../common/fault.ts';
 import type { Log } from '../common/log.ts';
 import type {
@@ -25,6 +22,7 @@ import type {
 import type { Observed } from '../model/observed.ts';
 import type { DisruptionBudget, Needs, Workload } from '../model/workload.ts';
 import { KubeApi } from './api.ts';
+import { BlanketReview } from './blanket.ts';
 import { ClaimRecord } from './claim.ts';
 import {
   type DnsFacts,
@@ -40,7 +38,9 @@ import { forgetNodePassword } from './node-passwords.ts';
 import { deleteNode, nodeSource, patchNode, sizedNodeSource } from './nodes.ts';
 import { budgetSource, evict, type Pod, podSource, podsByNode, podViews } from './pods.ts';
 import { Probe } from './probe.ts';
+import { TokenRbac } from './rbac.ts';
 import { survey } from './survey.ts';
+import { TokenSecrets, tokensById } from './token-secrets.ts';
 import { pinnedVolumes, type Volume, volumeSource } from './volumes.ts';
 import { daemonSource, everyBudgetSource, loadSource, workloadOf } from './workload.ts';
 

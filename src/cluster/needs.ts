@@ -1,7 +1,7 @@
 import type { V1Container, V1PodAffinityTerm, V1PodSpec } from '@kubernetes/client-node';
 import { type Amounts, amountsOf, combined } from '../common/quantity.ts';
+import { HOSTNAME } from '../model/selectors.ts';
 import type { HostPort, Needs } from '../model/workload.ts';
-import { HOSTNAME } from './selectors.ts';
 
 export function needsOf(spec: V1PodSpec, namespace: string, name: string): Needs {
   const { nodeAffinity, podAffinity, podAntiAffinity } = spec.affinity ?? {};

@@ -1,10 +1,10 @@
 import type { V1Pod, V1PodDisruptionBudget } from '@kubernetes/client-node';
 import type { PodView } from '../model/cluster.ts';
+import { type Labels, selects } from '../model/selectors.ts';
 import type { DisruptionBudget, Load } from '../model/workload.ts';
 import type { KubeApi } from './api.ts';
 import { ApiFault } from './api-faults.ts';
 import type { Mirror, Source } from './mirror.ts';
-import { type Labels, selects } from './selectors.ts';
 
 const SAFE_TO_EVICT = 'cluster-autoscaler.kubernetes.io/safe-to-evict';
 

@@ -4,8 +4,8 @@ import type {
   V1PersistentVolume,
 } from '@kubernetes/client-node';
 import type { NodeView, PinnedVolume } from '../model/cluster.ts';
+import { HOSTNAME, meets } from '../model/selectors.ts';
 import type { Source } from './mirror.ts';
-import { HOSTNAME, meets } from './selectors.ts';
 
 /** Labels of a place that outlives its nodes, however few it has today. */
 const PLACE = /[/.-](zone|region)$|^(zone|region)$/;

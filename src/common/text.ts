@@ -31,3 +31,9 @@ export function readBytes(path: string, limit: number): Buffer {
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
+
+/** "a, b and 3 more". */
+export function listed(items: readonly string[], most = 8, separator = ', '): string {
+  const more = items.length - most;
+  return items.slice(0, most).join(separator) + (more > 0 ? ` and ${more} more` : '');
+}

@@ -1,6 +1,6 @@
 type Tree = Record<string, unknown>;
 
-function isTree(value: unknown): value is Tree {
+export function isMapping(value: unknown): value is Tree {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
@@ -9,7 +9,7 @@ export function mergeValues(...layers: Tree[]): Tree {
   const merged = new Map<string, unknown>();
   for (const [key, value] of layers.flatMap(Object.entries)) {
     const under = merged.get(key);
-    merged.set(key, isTree(under) && isTree(value) ? mergeValues(under, value) : value);
+    merged.set(key, isMapping(under) && isMapping(value) ? mergeValues(under, value) : value);
   }
   return Object.fromEntries(merged);
 }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import { isMapping } from '../common/values.ts';
 import type { Config } from './config.ts';
-import { changeAt, isMapping, type Path, valueAt } from './keys.ts';
+import { changeAt, type Path, valueAt } from './keys.ts';
 import type { Change } from './sections/key.ts';
 
 /** Each key whose value differs, with what changing it does. Values are left out, since a URL may hold a secret. */

@@ -1,8 +1,8 @@
 import ipaddr from 'ipaddr.js';
 import { canonicalIp, familyOf, ipToNumber, numberToIp } from '../common/ip.ts';
+import { isMapping } from '../common/values.ts';
 import type { ClusterFacts } from '../model/cluster.ts';
 import type { Config } from './config.ts';
-import { isMapping } from './keys.ts';
 
 /**
  * The DNS servers that kubelets give to pods. Before drover's own CoreDNS is installed, this is the address

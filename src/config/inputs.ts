@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
+import { isMapping } from '../common/values.ts';
 import type { Spec } from '../model/worker.ts';
 import type { PoolConfig } from './config.ts';
-import { changeAt, isMapping, type Path, settingsUnder, valueAt } from './keys.ts';
+import { changeAt, type Path, settingsUnder, valueAt } from './keys.ts';
 import type { ConfigFile } from './schema.ts';
 import { type SiteConfig, withoutSecrets } from './site.ts';
 import type { Snippet, Snippets } from './snippets.ts';

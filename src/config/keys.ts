@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { isMapping } from '../common/values.ts';
 import { fileSchema } from './schema.ts';
 import type { Change } from './sections/key.ts';
 
@@ -43,10 +44,6 @@ export function keysAt(path: Path): string[] {
 
 export function changeAt(path: Path): Change {
   return shapesAlong(path).findLast((shape) => shape.change)?.change ?? 'inPlace';
-}
-
-export function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 export function valueAt(tree: unknown, path: Path): unknown {

@@ -2,9 +2,9 @@ import { isMap, isNode, isSeq } from 'yaml';
 import { messageOf } from '../common/fault.ts';
 import { readText } from '../common/text.ts';
 import { formatSize, MiB } from '../common/units.ts';
+import { isMapping } from '../common/values.ts';
 import { MAX_YAML_ALIASES, type ParsedYaml, parseYamlStream } from '../common/yaml.ts';
 import type { Located, Manifest, ManifestSet } from '../model/components.ts';
-import { isMapping } from './keys.ts';
 import { findManifestFiles, NO_KUSTOMIZE, UNFINISHED } from './manifest-files.ts';
 
 export const MAX_MANIFEST_BYTES = 8 * MiB;

@@ -1,6 +1,6 @@
 import { nearest } from '../common/nearest.ts';
 import { counted } from '../common/text.ts';
-import { isMapping } from './keys.ts';
+import { isMapping } from '../common/values.ts';
 import type { ConfigFile } from './schema.ts';
 import { drivers } from './sections/power.ts';
 import { isWorkerName } from './snippets.ts';

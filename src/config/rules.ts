@@ -1,10 +1,11 @@
 import { canonicalIp, type Family, ipToNumber, isLoopbackAddress } from '../common/ip.ts';
 import { nearest } from '../common/nearest.ts';
 import { formatSize, GiB } from '../common/units.ts';
+import { isMapping } from '../common/values.ts';
 import { isUrl, sharedLabel } from './config.ts';
 import { checkExternalGrpc } from './external-grpc.ts';
 import { checkHardware, hostsFor, rolloutOf } from './hardware.ts';
-import { isMapping, type Path } from './keys.ts';
+import type { Path } from './keys.ts';
 import { checkMetal, isMetal } from './metal.ts';
 import { addressCount, boundsOf, FAMILIES } from './ranges.ts';
 import type { ConfigFile } from './schema.ts';

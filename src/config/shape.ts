@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { nearest } from '../common/nearest.ts';
-import { isMapping, keysAt, type Path, valueAt } from './keys.ts';
+import { isMapping } from '../common/values.ts';
+import { keysAt, type Path, valueAt } from './keys.ts';
 import { type ConfigFile, fileSchema } from './schema.ts';
 import type { Source } from './source.ts';
 

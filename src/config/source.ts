@@ -1,8 +1,9 @@
 import { dirname, resolve } from 'node:path';
 import { type Document, isMap, isNode, isScalar, isSeq, visit } from 'yaml';
 import { Fault, messageOf } from '../common/fault.ts';
+import { isMapping } from '../common/values.ts';
 import { MAX_YAML_ALIASES, MAX_YAML_DEPTH, parseYaml, TOO_DEEP } from '../common/yaml.ts';
-import { isMapping, type Path, valueAt } from './keys.ts';
+import { type Path, valueAt } from './keys.ts';
 
 /** A config file's YAML, and the notes that checking it has made, each tied to a line. */
 export class Source {

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { type Trouble, troubleOf } from '../common/fault.ts';
 import { changesBetween } from '../config/changes.ts';
 import type { Config } from '../config/config.ts';
-import { type Credentials, loadConfig } from '../config/load.ts';
+import { type Credentials, loadConfig } from '../load/load.ts';
 import { Refusal } from '../model/control.ts';
 import type { Note } from '../model/records.ts';
 import type { PlanResource } from '../model/resources.ts';

@@ -1,16 +1,15 @@
 import type { Config } from '../config/config.ts';
-import type { Credentials } from '../config/load.ts';
 import { runHook } from '../local/hook.ts';
 import type { Dns } from '../model/dns.ts';
 import { HostsFile } from './hosts-file.ts';
-import { Rfc2136 } from './rfc2136.ts';
+import { type DnsServer, Rfc2136 } from './rfc2136.ts';
 
 const RELOAD_TIMEOUT = 30_000;
 
 /** The provider that the config asks for. `cwd` is the config's folder. */
 export function makeDns(
   { name: installation, dns }: Config,
-  credentials: Credentials,
+  credentials: { dns?: { forward: DnsServer; reverse: DnsServer | null } },
   cwd: string,
 ): Dns | undefined {
   if (dns?.hostsFile) {

@@ -28,10 +28,3 @@ export function warn(message: string, remedy: string): Finding {
 export function fail(message: string, remedy: string): Finding {
   return { status: 'fail', message, remedy };
 }
-
-const MOST_LISTED = 8;
-
-export function listed(items: readonly string[]): string {
-  const more = items.length - MOST_LISTED;
-  return items.slice(0, MOST_LISTED).join(', ') + (more > 0 ? ` and ${more} more` : '');
-}

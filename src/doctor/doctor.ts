@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { messageOf } from '../common/fault.ts';
-import { loadConfig } from '../config/load.ts';
+import { loadConfig } from '../load/load.ts';
 import { type Check, fail, pass, type Result, warn } from './check.ts';
 import { clusterChecks } from './checks/cluster.ts';
 import { componentChecks } from './checks/components.ts';

@@ -1,9 +1,9 @@
 import { KubeApi } from '../cluster/api.ts';
 import type { Config, HostConfig, NetworkConfig, PoolConfig } from '../config/config.ts';
-import type { Credentials } from '../config/load.ts';
 import { Inventory } from '../hypervisor/inventory.ts';
 import { Link } from '../hypervisor/link.ts';
 import { readMachine } from '../hypervisor/machine.ts';
+import type { Credentials } from '../load/load.ts';
 
 /** What the checks look at, on connections that they share. */
 export class Site {

@@ -167,6 +167,17 @@ export const planResourceSchema = z.object({
   warnings: z.array(z.string()),
 });
 
+/** RFC 9457, with `reason` added. */
+export const problemSchema = z.object({
+  type: z.string(),
+  title: z.string(),
+  status: z.number().int(),
+  detail: z.string().describe('The cause, and what to do about it'),
+  reason: z.string().describe('A stable CamelCase name for the cause'),
+});
+
+export type Problem = z.infer<typeof problemSchema>;
+
 export type PlanResource = z.infer<typeof planResourceSchema>;
 export type Phase = (typeof PHASES)[number];
 export type Condition = z.infer<typeof conditionSchema>;

@@ -1,8 +1,9 @@
 import { KubeApi } from '../cluster/api.ts';
+import type { Kubeconfig } from '../cluster/kubeconfig.ts';
 import type { Trouble } from '../common/fault.ts';
 import type { Log } from '../common/log.ts';
 import type { Config } from '../config/config.ts';
-import type { Credentials } from '../config/load.ts';
+import type { WebhookTarget } from '../config/webhook.ts';
 import type { NodeView } from '../model/cluster.ts';
 import type { Arrival, NoticeStore, Overview } from '../model/monitoring.ts';
 import type { Records } from '../model/records.ts';
@@ -15,7 +16,7 @@ import { Webhook } from './webhook.ts';
 
 export interface MonitorOptions {
   config(): Config;
-  kubeconfig: Credentials['kubeconfig'];
+  kubeconfig: Kubeconfig;
   board: Overview;
   records: Records;
   components: { list(): ComponentResource[] };
@@ -57,7 +58,7 @@ export class Monitor {
   }
 
   /** At the start, and after each reload. */
-  configure({ webhook }: Credentials): void {
+  configure({ webhook }: { webhook?: WebhookTarget }): void {
     this.#webhook.configure(webhook);
     this.#nodeEvents.resume();
   }

@@ -4,7 +4,7 @@ import { ApiFault, nullOn } from '../cluster/api-faults.ts';
 import type { Kubeconfig } from '../cluster/kubeconfig.ts';
 import { INSTALLATION_LABEL, isOwned, ownerLabels } from '../cluster/ownership.ts';
 import { Fault } from '../common/fault.ts';
-import { loadConfig } from '../config/load.ts';
+import { loadConfig } from '../load/load.ts';
 import { adminFor } from './admin-kubeconfig.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';

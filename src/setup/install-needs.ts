@@ -3,10 +3,10 @@ import { existsSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import { Fault } from '../common/fault.ts';
 import { tracingFiles } from '../common/service-files.ts';
+import { isMapping } from '../common/values.ts';
 import { type Config, isUrl } from '../config/config.ts';
-import { isMapping } from '../config/keys.ts';
-import { loadConfig } from '../config/load.ts';
 import { isLocalUri, sshKeyOf, tlsFilesOf } from '../hypervisor/uri.ts';
+import { loadConfig } from '../load/load.ts';
 import type { UnitSettings } from './install-unit.ts';
 import { account, SERVICE, system } from './places.ts';
 

@@ -1,7 +1,7 @@
-import { CLIENT_SIGNER, SERVING_SIGNER } from '../bootstrap/names.ts';
-import { bindingName, TOKEN_ROLES, type TokenRole } from '../bootstrap/rbac.ts';
 import { claimName } from '../cluster/claim.ts';
 import { SYSTEM_NAMESPACE } from '../cluster/ownership.ts';
+import { bindingName, TOKEN_ROLES, type TokenRole } from '../cluster/rbac.ts';
+import { CLIENT_SIGNER, SERVING_SIGNER } from '../model/bootstrap.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 const CERTIFICATES = 'certificates.k8s.io';

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import t from 'tap';
 import { allowKubeadmJoin } from '../../lab/cluster.ts';
 import { attempt, kubectl, kubeGet, scratch, until } from '../../lab/index.ts';
-import { groupsOfToken } from '../../src/bootstrap/names.ts';
-import { TOKEN_ROLES } from '../../src/bootstrap/rbac.ts';
+import { TOKEN_ROLES } from '../../src/cluster/rbac.ts';
+import { groupsOfToken } from '../../src/model/bootstrap.ts';
 import { fileIn, firstBoot } from '../support/first-boot.ts';
 import { startSite } from '../support/site.ts';
 

@@ -1,5 +1,5 @@
 import type { Config } from '../../src/config/config.ts';
-import { parseConfig } from '../../src/config/parse.ts';
+import { parseConfig } from '../../src/load/parse.ts';
 import { INSTALLATION, imageDigest, imagePath, ZONE } from './site.ts';
 
 /** What a simulated user edits. */

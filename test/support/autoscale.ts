@@ -1,12 +1,13 @@
 // The autoscaler's decisions in time of their own. Workers are Ready at a word, and a toy scheduler places pods.
-import { planAutoscale } from '../../src/autoscale/autoscale.ts';
+
 import { sizedNodeSource } from '../../src/cluster/nodes.ts';
 import { podsByNode } from '../../src/cluster/pods.ts';
 import { loadSource, workloadOf } from '../../src/cluster/workload.ts';
-import { parseConfig } from '../../src/config/parse.ts';
 import { labelsOf } from '../../src/guest/labels.ts';
+import { parseConfig } from '../../src/load/parse.ts';
 import { applyWrite } from '../../src/model/records.ts';
 import { providerIdOf } from '../../src/model/worker.ts';
+import { planAutoscale } from '../../src/reconcile/autoscale/autoscale.ts';
 import { Pass } from '../../src/reconcile/pass.ts';
 import { planPoolRecords } from '../../src/reconcile/plan/adopt.ts';
 import { membersOf } from '../../src/reconcile/plan/member.ts';

@@ -2,9 +2,9 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { parse } from 'yaml';
-import { parseConfig } from '../../src/config/parse.ts';
 import { renderSeed, setupOf } from '../../src/guest/render.ts';
 import { sampleGuest } from '../../src/guest/sample.ts';
+import { parseConfig } from '../../src/load/parse.ts';
 
 const folders = mkdtempSync(join(tmpdir(), 'drover-boot-'));
 process.on('exit', () => rmSync(folders, { recursive: true, force: true }));

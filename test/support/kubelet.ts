@@ -3,10 +3,10 @@ import { KeyObject, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import { Pkcs10CertificateRequestGenerator, SubjectAlternativeNameExtension } from '@peculiar/x509';
 import { until } from '../../lab/run.ts';
-import { CLIENT_SIGNER, SERVING_SIGNER } from '../../src/bootstrap/names.ts';
 import { KubeApi } from '../../src/cluster/api.ts';
 import { nullOn } from '../../src/cluster/api-faults.ts';
 import { Mirror } from '../../src/cluster/mirror.ts';
+import { CLIENT_SIGNER, SERVING_SIGNER } from '../../src/model/bootstrap.ts';
 
 const CSRS = { apiVersion: 'certificates.k8s.io/v1', resource: 'certificatesigningrequests' };
 const NODES = { apiVersion: 'v1', resource: 'nodes' };

@@ -1,8 +1,8 @@
 import t from 'tap';
-import { templateOf } from '../../src/autoscale/template.ts';
 import { needsOf } from '../../src/cluster/needs.ts';
 import { parseQuantity } from '../../src/common/quantity.ts';
 import { MINUTE, MiB, SECOND } from '../../src/common/units.ts';
+import { templateOf } from '../../src/reconcile/autoscale/template.ts';
 import { deleteWorker, scale } from '../../src/reconcile/requests.ts';
 import { asking, configWith, Yard } from '../support/autoscale.ts';
 

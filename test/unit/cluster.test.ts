@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import t from 'tap';
-import { selects } from '../../src/cluster/selectors.ts';
 import { Store } from '../../src/cluster/store.ts';
 import { pinnedVolumes, volumeSource } from '../../src/cluster/volumes.ts';
+import { selects } from '../../src/model/selectors.ts';
 
 const entry = (version, value, uid = 'u') => ({ key: 'k', uid, version: BigInt(version), value });
 

@@ -7,10 +7,10 @@ import { configurationPage, withKeyTable } from '../../scripts/key-table.ts';
 import { formatDuration, formatSize, GiB, parseDuration, parseSize } from '../../src/common/units.ts';
 import { changesBetween } from '../../src/config/changes.ts';
 import { changedInputs } from '../../src/config/inputs.ts';
-import { loadConfig } from '../../src/config/load.ts';
-import { parseConfig } from '../../src/config/parse.ts';
 import { addressCount, usableAddresses } from '../../src/config/ranges.ts';
 import { socketPathOf } from '../../src/config/socket.ts';
+import { loadConfig } from '../../src/load/load.ts';
+import { parseConfig } from '../../src/load/parse.ts';
 
 const BASE = `name: home
 cluster:

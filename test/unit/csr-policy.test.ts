@@ -7,8 +7,8 @@ import {
 } from '@peculiar/x509';
 import fc from 'fast-check';
 import t from 'tap';
-import { CLIENT_SIGNER, SERVING_SIGNER } from '../../src/bootstrap/names.ts';
 import { decide } from '../../src/bootstrap/policy.ts';
+import { CLIENT_SIGNER, SERVING_SIGNER } from '../../src/model/bootstrap.ts';
 import { makeRequest } from '../support/kubelet.ts';
 
 const token = (id, group = 'system:bootstrappers:drover:home') => ({

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import t from 'tap';
-import { parseConfig } from '../../src/config/parse.ts';
+import { parseConfig } from '../../src/load/parse.ts';
 import { joinFor } from '../../src/setup/init/cluster.ts';
 import { configText } from '../../src/setup/init/config-text.ts';
 import { libvirtNetwork, resolversIn } from '../../src/setup/init/host.ts';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import t from 'tap';
 import { parse, stringify } from 'yaml';
-import { loadConfig } from '../../src/config/load.ts';
+import { loadConfig } from '../../src/load/load.ts';
 import { Metrics } from '../../src/monitor/metrics.ts';
 import { MOST_QUEUED, NodeEvents } from '../../src/monitor/node-events.ts';
 import { LIMITS } from '../../src/monitor/outbox.ts';

@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { parseConfig } from '../../src/config/parse.ts';
 import { readPowerSecrets } from '../../src/config/power.ts';
+import { parseConfig } from '../../src/load/parse.ts';
 import { FakeCluster } from '../sim/fakes/cluster.ts';
 import { Box } from '../sim/metal/box.ts';
 import { issue } from '../support/certificates.ts';

@@ -23,7 +23,7 @@ t.test('every link in the manual leads somewhere, and the README leads to every 
         .replace(/[^\w -]/g, '')
         .replaceAll(' ', '-'),
     );
-  const broken = ['README.md', 'examples/README.md', ...pages].flatMap((page) =>
+  const broken = ['README.md', 'CONTRIBUTING.md', 'examples/README.md', ...pages].flatMap((page) =>
     [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, file, anchor]) => {
       const target = file ? join(dirname(page), file) : page;
       return existsSync(join(root, target)) && (!anchor || anchors(target).includes(anchor))

@@ -6,7 +6,9 @@ import { markOf } from '../../src/model/mark.ts';
 import { Archive, KEPT_CONSOLES } from '../../src/state/archive.ts';
 import { lockState, openDatabase } from '../../src/state/database.ts';
 import { EventLog, KEPT_EVENTS } from '../../src/state/events.ts';
+import { SqliteLedger } from '../../src/state/ledger.ts';
 import { MIGRATIONS } from '../../src/state/migrations.ts';
+import { SqliteNotices } from '../../src/state/notices.ts';
 import { SqliteStore } from '../../src/state/store.ts';
 
 const log = { debug() {}, info() {}, warn() {}, error() {} };
@@ -38,6 +40,21 @@ t.test('a database of format 1 opens whole', async (t) => {
   t.has(store.records.sharedTokens.get('shared'), { secret: '0123456789abcdef' });
   t.has(events.list({ limit: 9 }), [{ id: 1, reason: 'Created' }]);
   t.notMatch(JSON.stringify(markOf(worker)), worker.tokenSecret, 'its mark holds no secret');
+});
+
+t.test('a database of format 2 opens whole', async (t) => {
+  const dir = t.testdir();
+  new Sqlite(join(dir, 'drover.db')).exec(fixture('state-2.sql')).close();
+  const { db, store } = open(dir);
+  t.has([...store.records.workers.values()], [{ absent: 1767225603000, slot: { name: 'general-1' } }]);
+  t.has(store.records.hosts.get('attic'), {
+    state: 'forgotten',
+    forgotten: ['9a8b7c6d-5e4f-4a3b-8c2d-1e0f9a8b7c6d'],
+  });
+  t.has(new SqliteLedger(db).get('ash'), {
+    installed: { mark: { slot: { name: 'ash' } }, tokenSecret: '0011223344556677' },
+  });
+  t.has(new SqliteNotices(db, log).notices(), [{ due: true, notification: { type: 'RepairPaused' } }]);
 });
 
 t.test('a commit is all or nothing, and outlives the daemon', async (t) => {

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Argument, type Command, InvalidArgumentError, Option } from 'commander';
+import { pathOf } from '../../client/client.ts';
 import { Fault } from '../../common/fault.ts';
 import { DAY, HOUR, parseDuration, SECOND } from '../../common/units.ts';
 import type { ComponentResource, EventResource, KubeconfigResource } from '../../model/resources.ts';
 import { nonEmpty } from '../arguments.ts';
-import { pathOf } from '../client.ts';
 import { insist, yesOption } from '../confirm.ts';
 import { type Context, configPathOf, connect } from '../context.ts';
 import { moment } from '../format.ts';

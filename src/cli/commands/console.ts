@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { stripVTControlCharacters } from 'node:util';
 import { type Command, Option } from 'commander';
+import { pathOf, Unreachable } from '../../client/client.ts';
 import { nonEmpty } from '../arguments.ts';
-import { pathOf, Unreachable } from '../client.ts';
 import { type Context, connect } from '../context.ts';
 import { printable } from '../output.ts';
 

@@ -1,6 +1,6 @@
+import { pathOf } from '../../client/client.ts';
 import { formatSize } from '../../common/units.ts';
 import type { DiskResource } from '../../model/resources.ts';
-import { pathOf } from '../client.ts';
 import { insist } from '../confirm.ts';
 import { type Context, connect } from '../context.ts';
 

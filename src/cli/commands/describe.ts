@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { Client } from '../../client/client.ts';
 import { Fault } from '../../common/fault.ts';
 import type {
   Blocker,
@@ -10,7 +11,6 @@ import type {
   WorkerResource,
 } from '../../model/resources.ts';
 import { type Kind, nonEmpty } from '../arguments.ts';
-import type { Client } from '../client.ts';
 import { type Context, connect } from '../context.ts';
 import { age, type Cell, moment, section, table, yesNo } from '../format.ts';
 import { EVENT_COLUMNS, listSection, size, WORKER_COLUMNS } from '../views.ts';

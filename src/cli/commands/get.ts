@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import type { Client } from '../../client/client.ts';
 import { formatOption, type Kind, nonEmpty, parseKind } from '../arguments.ts';
-import type { Client } from '../client.ts';
 import { type Context, connect } from '../context.ts';
 import { follow } from '../follow.ts';
 import { type DataFormat, serialise, table } from '../format.ts';

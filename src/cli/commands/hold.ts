@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { pathOf } from '../../client/client.ts';
 import { nonEmpty } from '../arguments.ts';
-import { pathOf } from '../client.ts';
 import { type Context, connect } from '../context.ts';
 
 const VERBS = [

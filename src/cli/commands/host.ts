@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
+import { pathOf } from '../../client/client.ts';
 import { Fault } from '../../common/fault.ts';
 import { formatDuration } from '../../common/units.ts';
 import type { WorkerResource } from '../../model/resources.ts';
 import { nonEmpty, timeoutOption } from '../arguments.ts';
-import { pathOf } from '../client.ts';
 import { insist, yesOption } from '../confirm.ts';
 import { type Context, connect } from '../context.ts';
 import { follow } from '../follow.ts';

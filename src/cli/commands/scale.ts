@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
+import { pathOf } from '../../client/client.ts';
 import { Fault } from '../../common/fault.ts';
 import { counted } from '../../common/text.ts';
 import type { PoolResource, WorkerResource } from '../../model/resources.ts';
 import { nonEmpty, parseCount, timeoutOption } from '../arguments.ts';
-import { pathOf } from '../client.ts';
 import { insist, yesOption } from '../confirm.ts';
 import { type Context, connect } from '../context.ts';
 import { type PoolWait, waitOnPool } from '../pool-wait.ts';

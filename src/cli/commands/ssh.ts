@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { type Command, CommanderError } from 'commander';
+import { pathOf } from '../../client/client.ts';
 import { Fault, messageOf } from '../../common/fault.ts';
 import type { PoolResource, WorkerResource } from '../../model/resources.ts';
 import { nonEmpty } from '../arguments.ts';
-import { pathOf } from '../client.ts';
 import { type Context, connect } from '../context.ts';
 
 /** Ends the command with another program's status. */

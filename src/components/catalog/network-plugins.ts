@@ -1,6 +1,6 @@
 import { familyOf } from '../../common/ip.ts';
+import { isMapping } from '../../common/values.ts';
 import type { NETWORK_PLUGINS } from '../../config/components.ts';
-import { isMapping } from '../../config/keys.ts';
 import type { Values } from '../../model/components.ts';
 import { apiAddress, apiFromNodes, ofFamily, onePerFamily, podRanges } from './addresses.ts';
 import { DAEMON_SETS, DEPLOYMENTS, type Recipe, type Sign } from './recipe.ts';

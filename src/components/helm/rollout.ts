@@ -1,4 +1,5 @@
 import { Fault } from '../../common/fault.ts';
+import { listed } from '../../common/text.ts';
 import { formatDuration } from '../../common/units.ts';
 import type { ChartComponent, Converging } from '../../model/components.ts';
 import { type Item, isGuarded, itemsOf, without } from './contents.ts';
@@ -221,9 +222,4 @@ function releaseIn(output: string): Release {
     // The parser's own message quotes the text.
     throw new Fault('HelmFailed', "helm's dry run did not give JSON");
   }
-}
-
-function listed(names: string[], limit = 5): string {
-  const more = names.length > limit ? ` and ${names.length - limit} more` : '';
-  return names.slice(0, limit).join(', ') + more;
 }

@@ -1,9 +1,10 @@
 import type { V1ObjectMeta } from '@kubernetes/client-node';
 import { ApiFault } from '../../cluster/api-faults.ts';
 import { Fault, type Trouble } from '../../common/fault.ts';
+import { listed } from '../../common/text.ts';
 import type { Converging, ObjectsComponent } from '../../model/components.ts';
 import { fieldsDigestOf } from './marks.ts';
-import { isCrd, keyOf, listed, rankOf, titleOf, titlesOf } from './refs.ts';
+import { isCrd, keyOf, MAX_NAMED, rankOf, titleOf, titlesOf } from './refs.ts';
 import { rejectionOf } from './rejections.ts';
 import { dueToLeave, rejectionLine, WHY_KEPT } from './standing.ts';
 import { type Leaving, needsApplying, type Scope, type Survey, survey, type Wanted } from './survey.ts';
@@ -53,7 +54,7 @@ export class Convergence {
       await inventory.save();
       const [first] = this.#troubles;
       const messages = [...this.#troubles.map(({ message }) => message), ...found.problems];
-      if (first) throw new Fault(first.reason, listed(messages, '; '));
+      if (first) throw new Fault(first.reason, listed(messages, MAX_NAMED, '; '));
     } finally {
       this.#tell();
     }

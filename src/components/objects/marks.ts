@@ -1,7 +1,9 @@
 // What drover puts on an object, and what it can tell from it later.
+
 import { createHash } from 'node:crypto';
 import type { V1ObjectMeta } from '@kubernetes/client-node';
 import { INSTALLATION_LABEL, ownerLabels } from '../../cluster/ownership.ts';
+import { isMapping } from '../../common/values.ts';
 import type { Manifest } from '../../model/components.ts';
 
 export const COMPONENT_LABEL = 'drover/component';
@@ -104,11 +106,7 @@ function storedFields(object: Manifest): Record<string, unknown> {
 }
 
 function isTexts(value: unknown): value is Record<string, string> {
-  return isTree(value) && Object.values(value).every((text) => typeof text === 'string');
-}
-
-function isTree(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
+  return isMapping(value) && Object.values(value).every((text) => typeof text === 'string');
 }
 
 function without<T>(tree: Record<string, T> | undefined, keys: string[]): Record<string, T> {
@@ -117,6 +115,6 @@ function without<T>(tree: Record<string, T> | undefined, keys: string[]): Record
 
 function digestOf(value: unknown): string {
   const sorted = (_: string, inner: unknown): unknown =>
-    isTree(inner) ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1))) : inner;
+    isMapping(inner) ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1))) : inner;
   return createHash('sha256').update(JSON.stringify(value, sorted)).digest('hex').slice(0, 24);
 }

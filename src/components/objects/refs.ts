@@ -1,3 +1,4 @@
+import { listed } from '../../common/text.ts';
 /** Names an object. Two that differ only in the version of their API are the same. */
 export interface Ref {
   apiVersion: string;
@@ -6,7 +7,7 @@ export interface Ref {
   name: string;
 }
 
-const MAX_NAMED = 20;
+export const MAX_NAMED = 20;
 
 export function groupOf(apiVersion: string): string {
   return apiVersion.replace(/\/?[^/]*$/, '');
@@ -37,11 +38,9 @@ export function rankOf(ref: Ref): number {
   return /^(admissionregistration|apiregistration)\.k8s\.io$/.test(groupOf(ref.apiVersion)) ? 4 : 3;
 }
 
-export function listed(items: readonly string[], separator = ', '): string {
-  const more = items.length > MAX_NAMED ? [`and ${items.length - MAX_NAMED} more`] : [];
-  return [...items.slice(0, MAX_NAMED), ...more].join(separator);
-}
-
 export function titlesOf(items: readonly { ref: Ref }[]): string {
-  return listed(items.map(({ ref }) => titleOf(ref)));
+  return listed(
+    items.map(({ ref }) => titleOf(ref)),
+    MAX_NAMED,
+  );
 }

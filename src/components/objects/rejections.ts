@@ -1,6 +1,7 @@
 import type { V1StatusCause } from '@kubernetes/client-node';
 import { ApiFault } from '../../cluster/api-faults.ts';
-import { listed } from './refs.ts';
+import { listed } from '../../common/text.ts';
+import { MAX_NAMED } from './refs.ts';
 
 /** Server-side apply answers these with a 500. */
 const UNREADABLE =
@@ -20,7 +21,7 @@ export function rejectionOf(error: unknown): string | null {
   if (denial) return `admission refuses it (${denial[0]}); ${advice}`;
   if (error.code === 413 || /request is too large|larger than max/.test(said)) return 'it is too large';
   const causes = causesOf(error);
-  if (causes.length > 0) return listed(causes.map(describe));
+  if (causes.length > 0) return listed(causes.map(describe), MAX_NAMED);
   if (![400, 422].includes(error.code) && !UNREADABLE.test(said)) return null;
   const misfit = MISFIT.exec(said);
   return misfit ? `${misfit[1]}: ${misfit[2]}` : `it does not fit its kind's schema; ${advice}`;

@@ -1,5 +1,6 @@
+import { listed } from '../../common/text.ts';
 import type { ObjectsComponent, Standing } from '../../model/components.ts';
-import { listed, titleOf, titlesOf } from './refs.ts';
+import { MAX_NAMED, titleOf, titlesOf } from './refs.ts';
 import {
   inBatches,
   type Leaving,
@@ -60,7 +61,7 @@ export async function standingOf(scope: Scope, component: ObjectsComponent): Pro
     ...clause('forget ', fated('forget')),
   ];
   const taken = clause('something else made ', foreign);
-  const hindrances = [...(failures.length > 0 ? [listed(failures, '; ')] : []), ...taken];
+  const hindrances = [...(failures.length > 0 ? [listed(failures, MAX_NAMED, '; ')] : []), ...taken];
   if (work.length > 0) {
     const state =
       entries.size > 0 || found.wanted.some(({ live, adopted }) => live && !adopted) ? 'OutOfDate' : 'Absent';

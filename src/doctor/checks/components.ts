@@ -1,5 +1,5 @@
-import { Client, pathOf } from '../../cli/client.ts';
-import { socketTarget } from '../../cli/target.ts';
+import { Client, pathOf } from '../../client/client.ts';
+import { socketTarget } from '../../client/target.ts';
 import { lookUpFacts } from '../../cluster/facts.ts';
 import { SECOND } from '../../common/units.ts';
 import { helmVersion } from '../../components/helm/program.ts';

@@ -1,5 +1,5 @@
-import { Client } from '../../cli/client.ts';
-import { socketTarget } from '../../cli/target.ts';
+import { Client } from '../../client/client.ts';
+import { socketTarget } from '../../client/target.ts';
 import { SECOND } from '../../common/units.ts';
 import { type Check, type Finding, pass, warn } from '../check.ts';
 import { partsOf } from '../run.ts';

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { Fault, messageOf } from '../../common/fault.ts';
 import { ipToNumber, numberToIp } from '../../common/ip.ts';
+import { listed } from '../../common/text.ts';
 import { SECOND } from '../../common/units.ts';
 import { FAMILIES } from '../../config/ranges.ts';
 import { Client } from '../../dns/client.ts';
@@ -13,7 +14,7 @@ import { absent, addressRecord, pointerRecord, removal, reverseName } from '../.
 import { Reverse } from '../../dns/reverse.ts';
 import { FUDGE } from '../../dns/tsig.ts';
 import { encodeQuery, parentOf, type ResourceRecord, TYPE } from '../../dns/wire.ts';
-import { type Check, type Finding, listed, pass, warn } from '../check.ts';
+import { type Check, type Finding, pass, warn } from '../check.ts';
 import type { Site } from '../site.ts';
 import { CLOCK_REMEDY, judgeClock } from './clock.ts';
 

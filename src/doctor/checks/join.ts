@@ -1,14 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1ResourceAttributes, V1Secret, V1SubjectAccessReview } from '@kubernetes/client-node';
-import { groupsOfToken, TOKEN_USER } from '../../bootstrap/names.ts';
 import { KubeApi } from '../../cluster/api.ts';
 import { ApiFault, nullOn } from '../../cluster/api-faults.ts';
 import { kubeadmConfigSource, kubeletConfigSource } from '../../cluster/facts.ts';
 import { SYSTEM_NAMESPACE } from '../../cluster/ownership.ts';
+import { listed } from '../../common/text.ts';
 import { MINUTE, SECOND } from '../../common/units.ts';
+import { groupsOfToken, TOKEN_USER } from '../../model/bootstrap.ts';
 import { newTokenId, newTokenSecret } from '../../reconcile/plan/random.ts';
-import { type Check, type Finding, fail, listed, pass, warn } from '../check.ts';
+import { type Check, type Finding, fail, pass, warn } from '../check.ts';
 import type { Site } from '../site.ts';
 import { AUTHORIZATION, CLUSTER_REMEDY, mayI } from './cluster.ts';
 

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { type Complain, isMapping, type KeyPath, type Mapping, placeOf, rewrite } from './tree.ts';
+import { isMapping } from '../../common/values.ts';
+import { type Complain, type KeyPath, type Mapping, placeOf, rewrite } from './tree.ts';
 
 const named = (suffix: RegExp, expected: string) =>
   z.strictObject({ name: z.string().regex(suffix, expected), contents: z.string().optional() });

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Fault } from '../../common/fault.ts';
+import { isMapping } from '../../common/values.ts';
 import type { IgnitionConfig } from './spec.ts';
-import { isMapping, type KeyPath, placeOf } from './tree.ts';
+import { type KeyPath, placeOf } from './tree.ts';
 
 /** A config, and who wrote it. */
 export interface Part {

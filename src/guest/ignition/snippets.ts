@@ -1,12 +1,13 @@
 import type { z } from 'zod';
 import { Fault, messageOf } from '../../common/fault.ts';
+import { isMapping } from '../../common/values.ts';
 import { MAX_YAML_ALIASES, parseYaml } from '../../common/yaml.ts';
 import type { Snippet } from '../../config/snippets.ts';
 import { butaneKey, fromButane, typeScalars } from './butane.ts';
 import { fromContainerLinux } from './container-linux.ts';
 import type { Part } from './merge.ts';
 import { configSchema, newerFeatures } from './spec.ts';
-import { type Complain, isMapping, type KeyPath, type Mapping, placeOf, pruned } from './tree.ts';
+import { type Complain, type KeyPath, type Mapping, placeOf, pruned } from './tree.ts';
 
 export type IgnitionFlavor = 'fedora-coreos' | 'flatcar';
 

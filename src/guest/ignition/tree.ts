@@ -1,12 +1,10 @@
+import { isMapping } from '../../common/values.ts';
+
 export type Mapping = Record<string, unknown>;
 export type KeyPath = readonly PropertyKey[];
 
 /** Notes a mistake at a key of the snippet being read. */
 export type Complain = (at: KeyPath, message: string) => void;
-
-export function isMapping(value: unknown): value is Mapping {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
 
 /** Without nulls and empty collections, which generated configs are full of and which mean nothing. */
 export function pruned(value: unknown): unknown {

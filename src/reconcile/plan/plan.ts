@@ -1,7 +1,7 @@
-import { planAutoscale } from '../../autoscale/autoscale.ts';
 import type { Trouble } from '../../common/fault.ts';
 import { counted } from '../../common/text.ts';
 import { isStandby } from '../../model/worker.ts';
+import { planAutoscale } from '../autoscale/autoscale.ts';
 import { Pass } from '../pass.ts';
 import type { World } from '../world.ts';
 import { planAbsence, planRevenants } from './absence.ts';

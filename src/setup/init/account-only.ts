@@ -3,7 +3,7 @@ import { loadKubeconfig } from '../../cluster/kubeconfig.ts';
 import { Fault } from '../../common/fault.ts';
 import { readText } from '../../common/text.ts';
 import { MAX_CONFIG_BYTES } from '../../config/defaults.ts';
-import { parseConfig } from '../../config/parse.ts';
+import { parseConfig } from '../../load/parse.ts';
 import { accountKubeconfig } from '../account.ts';
 import { asAdmin, withAccount } from './admin.ts';
 import { Interview } from './interview.ts';

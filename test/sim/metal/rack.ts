@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { Fault } from '../../../src/common/fault.ts';
 import { HOUR, MINUTE } from '../../../src/common/units.ts';
-import { parseConfig } from '../../../src/config/parse.ts';
+import { parseConfig } from '../../../src/load/parse.ts';
 import { Machine } from '../../../src/metal/machine.ts';
 import type { MachineRecord, Offer } from '../../../src/model/metal.ts';
 import { nodeAddresses, providerIdOf } from '../../../src/model/worker.ts';

@@ -1,8 +1,8 @@
-import { type Amounts, quantitiesOf } from '../../common/quantity.ts';
-import { formatSize } from '../../common/units.ts';
-import type { Config } from '../../config/config.ts';
-import type { Phase, WorkerResource } from '../../model/resources.ts';
-import { templateOf } from '../template.ts';
+import { type Amounts, quantitiesOf } from '../common/quantity.ts';
+import { formatSize } from '../common/units.ts';
+import type { Config } from '../config/config.ts';
+import type { Phase, WorkerResource } from '../model/resources.ts';
+import { templateOf } from '../reconcile/autoscale/template.ts';
 import type { Group } from './groups.ts';
 
 const [RUNNING, CREATING, DELETING] = [1, 2, 3];

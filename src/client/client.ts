@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
-import type { Problem } from '../api/problem.ts';
 import { Fault, messageOf } from '../common/fault.ts';
 import { formatDuration, SECOND } from '../common/units.ts';
+import type { Problem } from '../model/resources.ts';
 import type { Target } from './target.ts';
 
 /** Three of the event stream's heartbeats. */

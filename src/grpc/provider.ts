@@ -1,8 +1,8 @@
-import { type Control, Refusal } from '../../model/control.ts';
-import { poolSubject } from '../../reconcile/plan/adopt.ts';
-import { noteOn } from '../../reconcile/plan/member.ts';
-import type { Intent } from '../../reconcile/requests.ts';
-import type { World } from '../../reconcile/world.ts';
+import { type Control, Refusal } from '../model/control.ts';
+import { poolSubject } from '../reconcile/plan/adopt.ts';
+import { noteOn } from '../reconcile/plan/member.ts';
+import type { Intent } from '../reconcile/requests.ts';
+import type { World } from '../reconcile/world.ts';
 import { decrease, deleteNodes, increase } from './changes.ts';
 import { type Group, groupNamed, groupsOf, instancesOf } from './groups.ts';
 import { groupMessage, instanceMessage, templateMessage } from './replies.ts';

@@ -1,15 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
-import { HOSTNAME } from '../cluster/selectors.ts';
-import { formatDuration, MINUTE } from '../common/units.ts';
-import type { PoolConfig } from '../config/config.ts';
-import type { NodeView } from '../model/cluster.ts';
-import type { Note, PoolRecord } from '../model/records.ts';
-import type { Load, Workload } from '../model/workload.ts';
-import type { Subject } from '../reconcile/effects.ts';
-import type { Pass } from '../reconcile/pass.ts';
-import { type Budget, needsOf } from '../reconcile/plan/capacity.ts';
-import { openHosts } from '../reconcile/plan/hosts.ts';
-import { type Member, noteOn } from '../reconcile/plan/member.ts';
+import { formatDuration, MINUTE } from '../../common/units.ts';
+import type { PoolConfig } from '../../config/config.ts';
+import type { NodeView } from '../../model/cluster.ts';
+import type { Note, PoolRecord } from '../../model/records.ts';
+import { HOSTNAME } from '../../model/selectors.ts';
+import type { Load, Workload } from '../../model/workload.ts';
+import type { Subject } from '../effects.ts';
+import type { Pass } from '../pass.ts';
+import { type Budget, needsOf } from '../plan/capacity.ts';
+import { openHosts } from '../plan/hosts.ts';
+import { type Member, noteOn } from '../plan/member.ts';
 import { Bin, objection, Shelf } from './fit.ts';
 import { shapeOf, type Template, templateOf } from './template.ts';
 

@@ -1,10 +1,10 @@
-import { counted } from '../common/text.ts';
-import { formatDuration } from '../common/units.ts';
-import type { Load } from '../model/workload.ts';
-import type { Subject } from '../reconcile/effects.ts';
-import { poolSubject, resized } from '../reconcile/plan/adopt.ts';
-import { type Member, noteOn, update } from '../reconcile/plan/member.ts';
-import { isDue } from '../reconcile/plan/roll.ts';
+import { counted } from '../../common/text.ts';
+import { formatDuration } from '../../common/units.ts';
+import type { Load } from '../../model/workload.ts';
+import type { Subject } from '../effects.ts';
+import { poolSubject, resized } from '../plan/adopt.ts';
+import { type Member, noteOn, update } from '../plan/member.ts';
+import { isDue } from '../plan/roll.ts';
 import { type Demand, SCHEDULER_GRACE } from './demand.ts';
 import type { Bin } from './fit.ts';
 import { keptByBudget, keptByItself, keptByPod } from './keep.ts';

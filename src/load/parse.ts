@@ -1,15 +1,15 @@
-import { checkAccess, readComponents } from './components.ts';
-import type { Config } from './config.ts';
+import { checkAccess, readComponents } from '../config/components.ts';
+import type { Config } from '../config/config.ts';
+import { resolveConfig } from '../config/resolve.ts';
+import { checkRules } from '../config/rules.ts';
+import type { ConfigFile } from '../config/schema.ts';
+import { components } from '../config/sections/components.ts';
+import { site } from '../config/sections/site.ts';
+import { checkShape } from '../config/shape.ts';
+import { readSite } from '../config/site.ts';
+import { readSnippets } from '../config/snippets.ts';
+import { Source } from '../config/source.ts';
 import { checkFirstBoot } from './first-boot.ts';
-import { resolveConfig } from './resolve.ts';
-import { checkRules } from './rules.ts';
-import type { ConfigFile } from './schema.ts';
-import { components } from './sections/components.ts';
-import { site } from './sections/site.ts';
-import { checkShape } from './shape.ts';
-import { readSite } from './site.ts';
-import { readSnippets } from './snippets.ts';
-import { Source } from './source.ts';
 
 /**
  * Throws one Fault that lists every mistake. `checkMore` may add its own, from the sound parts of the file.

@@ -1,16 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { V1RoleBinding } from '@kubernetes/client-node';
-import type { KubeApi } from '../cluster/api.ts';
-import { type Feed, Mirror } from '../cluster/mirror.ts';
-import {
-  INSTALLATION_LABEL,
-  isOwned,
-  ownerLabels,
-  replacing,
-  SYSTEM_NAMESPACE,
-} from '../cluster/ownership.ts';
 import { Fault } from '../common/fault.ts';
-import { groupsOfToken, tokenGroup } from './names.ts';
+import { groupsOfToken, tokenGroup } from '../model/bootstrap.ts';
+import type { KubeApi } from './api.ts';
+import { type Feed, Mirror } from './mirror.ts';
+import { INSTALLATION_LABEL, isOwned, ownerLabels, replacing, SYSTEM_NAMESPACE } from './ownership.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 

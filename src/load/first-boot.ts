@@ -1,8 +1,8 @@
 import { Fault } from '../common/fault.ts';
+import type { Config } from '../config/config.ts';
+import type { Source } from '../config/source.ts';
 import { renderSeed } from '../guest/render.ts';
 import { sampleGuest } from '../guest/sample.ts';
-import type { Config } from './config.ts';
-import type { Source } from './source.ts';
 
 /** Renders each kind of worker once, so that what cannot be rendered is refused before any is made. */
 export function checkFirstBoot(source: Source, config: Config): void {

@@ -1,10 +1,10 @@
-import { type Amounts, amountsOf, combined, parseQuantity } from '../common/quantity.ts';
-import { GiB, MiB } from '../common/units.ts';
-import type { Config, PoolConfig } from '../config/config.ts';
-import { isMapping } from '../config/keys.ts';
-import { HOST_LABELS, labelsOf } from '../guest/labels.ts';
-import type { Taint } from '../model/cluster.ts';
-import type { PoolRecord } from '../model/records.ts';
+import { type Amounts, amountsOf, combined, parseQuantity } from '../../common/quantity.ts';
+import { GiB, MiB } from '../../common/units.ts';
+import { isMapping } from '../../common/values.ts';
+import type { Config, PoolConfig } from '../../config/config.ts';
+import { HOST_LABELS, labelsOf } from '../../guest/labels.ts';
+import type { Taint } from '../../model/cluster.ts';
+import type { PoolRecord } from '../../model/records.ts';
 
 /** The Node that a new worker would be, but for its name. `quantitiesOf` spells its amounts for Kubernetes. */
 export interface Template {

@@ -1,7 +1,7 @@
-import { counted } from '../common/text.ts';
-import type { Config } from '../config/config.ts';
-import { poolSubject, resized } from '../reconcile/plan/adopt.ts';
-import { noteOn } from '../reconcile/plan/member.ts';
+import { counted } from '../../common/text.ts';
+import type { Config } from '../../config/config.ts';
+import { poolSubject, resized } from '../plan/adopt.ts';
+import { noteOn } from '../plan/member.ts';
 import type { Demand } from './demand.ts';
 import { type Bin, Shelf } from './fit.ts';
 import { AUTOSCALER, remark, type Scaled, type Scene } from './scene.ts';

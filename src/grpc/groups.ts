@@ -1,8 +1,8 @@
-import type { PoolConfig } from '../../config/config.ts';
-import { Refusal } from '../../model/control.ts';
-import type { PoolRecord } from '../../model/records.ts';
-import { providerIdOf, type Worker } from '../../model/worker.ts';
-import type { World } from '../../reconcile/world.ts';
+import type { PoolConfig } from '../config/config.ts';
+import { Refusal } from '../model/control.ts';
+import type { PoolRecord } from '../model/records.ts';
+import { providerIdOf, type Worker } from '../model/worker.ts';
+import type { World } from '../reconcile/world.ts';
 
 /** A pool that the cluster-autoscaler sizes. */
 export interface Group {

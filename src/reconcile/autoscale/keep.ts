@@ -1,6 +1,6 @@
-import { selects } from '../cluster/selectors.ts';
-import type { DisruptionBudget, Load } from '../model/workload.ts';
-import type { Member } from '../reconcile/plan/member.ts';
+import { selects } from '../../model/selectors.ts';
+import type { DisruptionBudget, Load } from '../../model/workload.ts';
+import type { Member } from '../plan/member.ts';
 import type { Scene } from './scene.ts';
 
 // What keeps a worker, however idle it is.

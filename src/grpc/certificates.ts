@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
-import { issueCa, issueClient, issueServer } from '../../common/issue.ts';
-import { GRPC_FILES, type MutualTls } from '../../config/external-grpc.ts';
-import { keptPair } from '../../state/secret-files.ts';
+import { issueCa, issueClient, issueServer } from '../common/issue.ts';
+import { GRPC_FILES, type MutualTls } from '../config/external-grpc.ts';
+import { keptPair } from '../state/secret-files.ts';
 
 /**
  * The CA and the client's certificate are kept, since the cluster holds copies.

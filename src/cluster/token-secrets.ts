@@ -1,17 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { V1Secret } from '@kubernetes/client-node';
-import type { KubeApi } from '../cluster/api.ts';
-import { Mirror } from '../cluster/mirror.ts';
-import {
-  INSTALLATION_LABEL,
-  isOwned,
-  ownerLabels,
-  replacing,
-  SYSTEM_NAMESPACE,
-} from '../cluster/ownership.ts';
 import { Fault } from '../common/fault.ts';
+import { tokenGroup } from '../model/bootstrap.ts';
 import type { Token } from '../model/cluster.ts';
-import { tokenGroup } from './names.ts';
+import type { KubeApi } from './api.ts';
+import { Mirror } from './mirror.ts';
+import { INSTALLATION_LABEL, isOwned, ownerLabels, replacing, SYSTEM_NAMESPACE } from './ownership.ts';
 
 const PREFIX = 'bootstrap-token-';
 const TYPE = 'bootstrap.kubernetes.io/token';

@@ -3,18 +3,18 @@ import { loadKubeconfig } from '../cluster/kubeconfig.ts';
 import { Fault, messageOf } from '../common/fault.ts';
 import { staleCopyWarnings, tracingFiles } from '../common/service-files.ts';
 import { readText } from '../common/text.ts';
+import { type ApiSecrets, readApiSecrets } from '../config/api-secrets.ts';
+import { type Config, isUrl } from '../config/config.ts';
+import { MAX_CONFIG_BYTES, MAX_KEY_FILE_BYTES } from '../config/defaults.ts';
+import { type MutualTls, readMutualTls } from '../config/external-grpc.ts';
+import type { Path } from '../config/keys.ts';
+import { type PowerSecrets, readPowerSecrets } from '../config/power.ts';
+import type { ConfigFile } from '../config/schema.ts';
+import type { Source } from '../config/source.ts';
+import { readWebhook, type WebhookTarget } from '../config/webhook.ts';
 import { makeKey, parseKeyFile, type TsigKey } from '../dns/key.ts';
 import type { DnsServer } from '../dns/rfc2136.ts';
-import { type ApiSecrets, readApiSecrets } from './api-secrets.ts';
-import { type Config, isUrl } from './config.ts';
-import { MAX_CONFIG_BYTES, MAX_KEY_FILE_BYTES } from './defaults.ts';
-import { type MutualTls, readMutualTls } from './external-grpc.ts';
-import type { Path } from './keys.ts';
 import { parseConfig } from './parse.ts';
-import { type PowerSecrets, readPowerSecrets } from './power.ts';
-import type { ConfigFile } from './schema.ts';
-import type { Source } from './source.ts';
-import { readWebhook, type WebhookTarget } from './webhook.ts';
 
 type Rfc2136 = NonNullable<NonNullable<ConfigFile['dns']>['rfc2136']>;
 

@@ -1,8 +1,8 @@
-import type { ClusterView } from '../model/cluster.ts';
-import type { Pass } from '../reconcile/pass.ts';
-import { poolSubject, resized } from '../reconcile/plan/adopt.ts';
-import type { Budget } from '../reconcile/plan/capacity.ts';
-import { type Member, noteOn } from '../reconcile/plan/member.ts';
+import type { ClusterView } from '../../model/cluster.ts';
+import type { Pass } from '../pass.ts';
+import { poolSubject, resized } from '../plan/adopt.ts';
+import type { Budget } from '../plan/capacity.ts';
+import { type Member, noteOn } from '../plan/member.ts';
 import { demandsOf } from './demand.ts';
 import { grow } from './grow.ts';
 import { type Group, groupOf, learn, sceneOf, TIMERS } from './scene.ts';

@@ -1,5 +1,5 @@
-import { SECOND } from '../common/units.ts';
-import type { Load } from '../model/workload.ts';
+import { SECOND } from '../../common/units.ts';
+import type { Load } from '../../model/workload.ts';
 import { AUTOSCALER, mustMove, remark, type Scaled, type Scene, since } from './scene.ts';
 import { shapeOf } from './template.ts';
 

@@ -1,8 +1,8 @@
-import { backoff } from '../common/backoff.ts';
-import { formatDuration, HOUR, MINUTE } from '../common/units.ts';
-import type { Note, PoolRecord } from '../model/records.ts';
-import { poolSubject } from '../reconcile/plan/adopt.ts';
-import { noteOn } from '../reconcile/plan/member.ts';
+import { backoff } from '../../common/backoff.ts';
+import { formatDuration, HOUR, MINUTE } from '../../common/units.ts';
+import type { Note, PoolRecord } from '../../model/records.ts';
+import { poolSubject } from '../plan/adopt.ts';
+import { noteOn } from '../plan/member.ts';
 import type { Demand } from './demand.ts';
 import { mustMove, type Scaled, type Scene } from './scene.ts';
 

@@ -1,10 +1,10 @@
 import type { V1SubjectAccessReview } from '@kubernetes/client-node';
-import type { KubeApi } from '../cluster/api.ts';
-import { CONNECTING } from '../cluster/mirror.ts';
 import { backoff } from '../common/backoff.ts';
 import { type Trouble, troubleOf } from '../common/fault.ts';
 import { HOUR, SECOND } from '../common/units.ts';
-import { groupsOfToken, TOKEN_USER } from './names.ts';
+import { groupsOfToken, TOKEN_USER } from '../model/bootstrap.ts';
+import type { KubeApi } from './api.ts';
+import { CONNECTING } from './mirror.ts';
 
 /** The authorizer learns of a binding through a watch of its own, which may trail drover's. */
 const SETTLE = 500;

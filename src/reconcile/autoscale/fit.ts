@@ -1,8 +1,8 @@
 import type { V1NodeSelectorTerm, V1Toleration } from '@kubernetes/client-node';
-import { type Labels, meets, selects } from '../cluster/selectors.ts';
-import type { Amounts } from '../common/quantity.ts';
-import type { Taint } from '../model/cluster.ts';
-import type { HostPort, Load, Needs, Workload } from '../model/workload.ts';
+import type { Amounts } from '../../common/quantity.ts';
+import type { Taint } from '../../model/cluster.ts';
+import { type Labels, meets, selects } from '../../model/selectors.ts';
+import type { HostPort, Load, Needs, Workload } from '../../model/workload.ts';
 
 /** A node, real or to come. The name is empty while it has none. */
 export interface Place {

@@ -1,13 +1,13 @@
-import { counted } from '../../common/text.ts';
-import { isWorkerName } from '../../config/snippets.ts';
-import { Refusal } from '../../model/control.ts';
-import { providerIdOf, type Worker } from '../../model/worker.ts';
-import { Pass } from '../../reconcile/pass.ts';
-import { poolSubject, resized } from '../../reconcile/plan/adopt.ts';
-import { noteOn, ownNode, pinnedTo } from '../../reconcile/plan/member.ts';
-import { isFinal } from '../../reconcile/plan/retention.ts';
-import { deleteWorker, type Intent, scale } from '../../reconcile/requests.ts';
-import type { World } from '../../reconcile/world.ts';
+import { counted } from '../common/text.ts';
+import { isWorkerName } from '../config/snippets.ts';
+import { Refusal } from '../model/control.ts';
+import { providerIdOf, type Worker } from '../model/worker.ts';
+import { Pass } from '../reconcile/pass.ts';
+import { poolSubject, resized } from '../reconcile/plan/adopt.ts';
+import { noteOn, ownNode, pinnedTo } from '../reconcile/plan/member.ts';
+import { isFinal } from '../reconcile/plan/retention.ts';
+import { deleteWorker, type Intent, scale } from '../reconcile/requests.ts';
+import type { World } from '../reconcile/world.ts';
 import { type Group, instancesOf, quoted } from './groups.ts';
 import type { NodeName } from './wire.ts';
 
