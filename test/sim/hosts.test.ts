@@ -199,3 +199,49 @@ await t.test('the last host cannot be evacuated', async (t) => {
   await sim.ask('stop', 'local');
   t.notOk(sim.request((world) => changeHost(world, 'other', 'evacuate')));
 });
+
+await t.test('a scale-down does not take the serving workers and keep those that are down', async (t) => {
+  const sim = await running(4);
+  const kept = sim.on('local').map(({ uuid }) => uuid);
+  await sim.ask('stop');
+  await sim.run(MINUTE);
+  sim.powerFails();
+  resize(sim, 1);
+  await sim.run(5 * MINUTE);
+  t.equal(serving(sim).length, 1);
+  sim.comesBack();
+  await converge(sim, 1);
+  t.ok(kept.includes(ids(sim)[0]));
+});
+
+await t.test('stopping a host that is down keeps its workers, though others stand in', async (t) => {
+  const sim = await running(2);
+  const [own] = sim.on('other');
+  sim.powerFails();
+  await until(sim, 'made up for', () => serving(sim).length === 2);
+  await sim.ask('stop');
+  sim.comesBack();
+  await sim.run(5 * MINUTE);
+  t.same([sim.on('other').length, own.state], [1, 'off']);
+  resize(sim, 3);
+  await sim.run(MINUTE);
+  t.equal(serving(sim).length, 3, 'and the pool can grow meanwhile');
+  resize(sim, 2);
+  await sim.run(MINUTE);
+  await sim.ask('start');
+  await converge(sim, 2);
+  t.ok(ids(sim).includes(own.uuid));
+});
+
+await t.test('a roll goes on beside a stopped host, and takes no more out of service', async (t) => {
+  const sim = await running(4);
+  const old = sim.on('local');
+  await sim.ask('stop');
+  await sim.run(MINUTE);
+  sim.always = () => assert.ok(serving(sim).length >= 2, 'fewer serve than before the roll');
+  sim.edit({ image: 'new' });
+  await sim.run(10 * MINUTE);
+  t.same([spread(sim), old.filter(({ uuid }) => ids(sim).includes(uuid)).length], [[2, 2], 0]);
+  await sim.ask('start');
+  await converge(sim, 4);
+});

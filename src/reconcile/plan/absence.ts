@@ -12,10 +12,15 @@ export function planAbsence(pass: Pass, member: Member, repairPause: string | un
   const { worker, subject, pool, policy, host, node, watchedSince } = member;
   if (!worker.spec || isStandby(worker) || !pass.cluster) return;
   if (worker.absent) {
+    const settled = host && (worker.removal || worker.failure);
+    // Counted while it is kept off, it would be the one too many, and lose its disks.
+    if (member.stopped && !settled) return;
     // One that does not come up on its host is left to repair, or to the choice of who is too many.
+    const startedAt = pass.world.records.hosts.get(worker.slot.host)?.since ?? 0;
     const overdue =
-      worker.joinedAt !== null && watchedSince !== null && pass.reached(watchedSince + policy.repair.after);
-    const settled = host && (worker.removal || worker.failure || member.stopped);
+      worker.joinedAt !== null &&
+      watchedSince !== null &&
+      pass.reached(Math.max(watchedSince, startedAt) + policy.repair.after);
     if (isAvailable(pass, member) || overdue || settled)
       update(
         pass,

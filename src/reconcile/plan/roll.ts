@@ -62,7 +62,9 @@ export function planRoll(
     return { reason: 'RollHalted', message: `the roll has stopped: ${cause}. Mend or revert the config` };
   }
 
-  const least = record.replicas - pool.rollout.maxUnavailable;
+  // Those on a stopped host will not come. They use up maxUnavailable, but a surge can still go on.
+  const stopped = coming.filter((member) => member.stopped);
+  const least = record.replicas - Math.max(pool.rollout.maxUnavailable, stopped.length);
   const spare = staying.length - coming.length - least;
   const spareReady = spare - due.filter(({ readySince }) => readySince === null).length;
   const [next] = victimsAmong(pass, due).filter(
@@ -74,10 +76,18 @@ export function planRoll(
     const message = `the roll has no room for a new worker: ${noRoom.message}. Make room, or raise rollout.maxUnavailable`;
     return { reason: 'NoRoomToSurge', message };
   }
-  const waited = coming.map(({ subject }) => subject.name).join(', ');
+  const waited = coming.flatMap(({ subject, stopped }) => (stopped ? [] : subject.name)).join(', ');
+  const unseen = due.filter(({ host }) => !host);
   const detail =
-    waited && `; waiting for ${waited} to stay Ready for ${formatDuration(pool.rollout.minReady)}`;
-  return { reason: 'Rolling', message: `${counted(due.length, 'worker')} still to replace${detail}` };
+    (waited && `${waited} to stay Ready for ${formatDuration(pool.rollout.minReady)}`) ||
+    (unseen.length > 0 && `${hostsOf(unseen)} to come into view`) ||
+    (stopped.length > 0 && pool.rollout.maxSurge === 0 && `${hostsOf(stopped)} to be started`);
+  const message = `${counted(due.length, 'worker')} still to replace${detail ? `; waiting for ${detail}` : ''}`;
+  return { reason: 'Rolling', message };
+}
+
+function hostsOf(members: readonly Member[]): string {
+  return [...new Set(members.map(({ worker }) => worker.slot.host))].join(', ');
 }
 
 function whyDue({ staleness, evacuated }: Member): string {

@@ -7,6 +7,7 @@ import { createWorkers } from './create.ts';
 import { handsOver } from './hardware.ts';
 import { stateOf } from './hosts.ts';
 import { isAvailable, type Member, noteOn, remove, update } from './member.ts';
+import { isAlive } from './repair.ts';
 import { drawOnReserve } from './reserve.ts';
 import { isDue, planRoll, wantsReplacing } from './roll.ts';
 import { victimsAmong } from './victims.ts';
@@ -46,7 +47,7 @@ export function planSize(
   const brief = leaving('failed', 'lost', 'nameTaken').filter(({ pinned }) => pinned.length === 0);
   const handing = leaving('request', 'repair', 'scaleDown').filter(handsOver);
   // No more are made for those whose host is back, though they do not count until they are Ready.
-  const returning = absent.filter(({ host }) => host);
+  const returning = absent.filter(({ host, stopped }) => host && !stopped);
   const makingWay = brief.length + handing.length + returning.length;
 
   const current = staying.length - due.length;
@@ -108,7 +109,11 @@ function hasRecovered(pass: Pass, { failedAt, replicas }: PoolRecord, members: r
 }
 
 function shrink(pass: Pass, members: readonly Member[], count: number, size: number): Trouble | undefined {
-  const victims = victimsAmong(pass, members).slice(0, count);
+  // Those that are down with their host go once it is back, so none that serves is taken in their place.
+  const down = members.filter(isDownWithHost).length;
+  const victims = victimsAmong(pass, members)
+    .slice(0, count)
+    .filter(({ node }, index) => index < count - down || !isAlive(node));
   for (const member of victims) remove(pass, member, 'scaleDown', `its pool's size is ${size}`);
   if (victims.length === count) return undefined;
   const guarded = members.filter(({ worker }) => worker.protected).map(({ worker }) => worker.slot.name);
@@ -123,6 +128,10 @@ function shrink(pass: Pass, members: readonly Member[], count: number, size: num
     reason: 'Protected',
     message: `${surplus}, but \`drover unprotect\` is needed for ${guarded.join(', ')}`,
   };
+}
+
+function isDownWithHost({ worker, host, node, pinned }: Member): boolean {
+  return !host && worker.spec !== null && !isAlive(node) && !worker.protected && pinned.length === 0;
 }
 
 function isRecallable({ worker }: Member): boolean {
