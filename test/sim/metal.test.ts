@@ -3,6 +3,7 @@ import t from 'tap';
 import { HOUR, MINUTE, SECOND } from '../../src/common/units.ts';
 import { MARK_ANNOTATION } from '../../src/model/metal.ts';
 import { nodeAddresses } from '../../src/model/worker.ts';
+import { changeHost } from '../../src/reconcile/host-requests.ts';
 import { deleteWorker, scale } from '../../src/reconcile/requests.ts';
 import { Rack } from './metal/rack.ts';
 import { MISHAPS } from './simulation.ts';
@@ -185,4 +186,19 @@ await t.test('a sleeper that somebody turns on becomes a worker again', async (t
   rack.boxes[0].press();
   await rack.converge(1);
   t.same(installs(rack), [1, 0, 0]);
+});
+
+await t.test('a machine that is forgotten before it was installed is offered no installer', async (t) => {
+  const rack = await after(0);
+  const [ash] = rack.boxes;
+  rack.resize(1);
+  await rack.until(() => (rack.isOffered('ash') ? undefined : 'not offered'));
+  Object.assign(ash, { flaw: 'deaf', on: false });
+  await rack.run(2 * MINUTE);
+  t.ok(rack.request((world) => changeHost(world, 'ash', 'forget')));
+  await rack.run(MINUTE);
+  t.notOk(rack.isOffered('ash'), 'though its controller is still silent');
+  ash.flaw = undefined;
+  await rack.converge(1);
+  t.same(installs(rack), [0, 1, 0]);
 });

@@ -60,7 +60,12 @@ function removeTraces(pass: Pass, member: Member): boolean {
 
 /** What is on a dead host stays there. */
 export function planForgetting(pass: Pass, member: Member): void {
-  if (removeTraces(pass, member))
+  const { id, slot } = member.worker;
+  // This needs no controller. An installer left on offer would erase the disk at the machine's next network boot.
+  const withdrawn =
+    !pass.config.machines.has(slot.host) ||
+    pass.once(member.subject, { kind: 'deleteVolumes', host: slot.host, id });
+  if (removeTraces(pass, member) && withdrawn)
     drop(pass, member, 'forgotten with its host; its name and addresses are free');
 }
 

@@ -26,6 +26,10 @@ export class Rack extends Simulation {
     assert.ok(this.request((world) => scale(world, 'w', size)));
   }
 
+  isOffered(name: string) {
+    return Boolean(this.offers?.get(name));
+  }
+
   override crash(downtime?: number) {
     super.crash(downtime);
     this.offers = undefined;
