@@ -7,7 +7,7 @@ const HEAD = '| Key | Default | Change | Meaning |\n|---|---|---|---|\n';
 const CHANGES = { inPlace: 'in place', rolls: 'rolls', restart: 'restart', refused: 'refused' };
 
 function rows(shape: Shape, path: Path, required: boolean): string[] {
-  const plain = shape.default !== undefined && typeof shape.default !== 'object';
+  const plain = shape.default !== undefined && typeof shape.default !== 'object' && shape.default !== '';
   const fallback = plain ? `\`${shape.default}\`` : required ? 'required' : '';
   const row = `| \`${path.join('.')}\` | ${fallback} | ${CHANGES[changeAt(path)]} | ${shape.description} |`;
   const below = (shape.brief ? [] : (shape.anyOf ?? [shape])).flatMap((form) => {

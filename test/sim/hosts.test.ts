@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import t from 'tap';
 import { GiB, MINUTE, SECOND } from '../../src/common/units.ts';
 import { changeHost } from '../../src/reconcile/host-requests.ts';
+import { plan } from '../../src/reconcile/plan/plan.ts';
 import { scale } from '../../src/reconcile/requests.ts';
 import { pin } from './scenarios.ts';
 import { MISHAPS } from './simulation.ts';
@@ -192,6 +193,19 @@ await t.test("a forgotten host's workers are not adopted when it comes back, and
   await sim.run(MINUTE);
   t.same([old.state, old.autostart, sim.records.workers.has(old.uuid)], ['off', false, false]);
   t.same([sim.records.pools.get('w').replicas, serving(sim).length], [2, 2]);
+});
+
+await t.test('a stop that a bare pod blocks says how to call it off, and not to delete', async (t) => {
+  const sim = await running(2);
+  const [{ name, uuid }] = sim.on('other');
+  sim.site.cluster.plantPod({ name: 'bare', node: name, owner: 'none' });
+  await sim.ask('stop');
+  await sim.run(11 * MINUTE);
+  t.match(
+    plan(sim.daemon.engine.world()).pass.activities.get(uuid).message,
+    /drover host start other` calls the stop off/,
+  );
+  t.equal(sim.site.host.domains.get(uuid).state, 'running');
 });
 
 await t.test('the last host cannot be evacuated', async (t) => {

@@ -16,7 +16,7 @@ const whole = z
   .transform(Number);
 
 const querystring = z.strictObject({
-  name: z.string().optional().describe('Only events about this worker, pool, host or image'),
+  name: z.string().optional().describe('Only events about this worker, pool, host, image or component'),
   after: whole.optional().describe('Only events with a greater id'),
   limit: whole
     .pipe(z.number().min(1).max(MOST_EVENTS))

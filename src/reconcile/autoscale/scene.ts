@@ -79,7 +79,9 @@ export function groupOf(
   const coming = new Map<Member, number>();
   let trouble = record.paused ? 'it is paused' : undefined;
   for (const member of record.paused ? [] : staying) {
-    const { worker, subject } = member;
+    const { worker, subject, stopped } = member;
+    // It is neither on its way nor late.
+    if (stopped) continue;
     if (worker.readyAt !== undefined && !isWarmingUp(pass, member, template, worker.readyAt)) continue;
     const began = since(pass, `coming/${worker.id}`);
     const shortage =

@@ -140,9 +140,11 @@ function sayProgress(pass: Pass, member: Member, left: number, overdue: boolean)
   if (blockers.length === 0) pass.say(subject, 'Draining', `waiting for ${counted(left, 'pod')} to leave`);
   else if (!overdue) pass.say(subject, 'DrainBlocked', `its drain is blocked by ${causes}`, true);
   else {
-    const message =
-      `its drain has taken over ${formatDuration(policy.drain.timeout)}, blocked by ${causes}; ` +
-      `\`drover delete ${worker.slot.name} --force\` removes it regardless`;
+    // A stop is meant to keep its disks.
+    const next = worker.removal
+      ? `\`drover delete ${worker.slot.name} --force\` removes it regardless`
+      : `\`drover host start ${worker.slot.host}\` calls the stop off`;
+    const message = `its drain has taken over ${formatDuration(policy.drain.timeout)}, blocked by ${causes}; ${next}`;
     pass.say(subject, 'DrainTimedOut', message, true);
   }
 }
