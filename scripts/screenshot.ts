@@ -18,7 +18,7 @@ const pool = (replicas: number, cpus: number, units: number) => ({
   memory: `${units * unit}MiB`,
   image: 'debian',
   networks: ['lan'],
-  disk: '1GiB',
+  disk: '20GiB',
 });
 const config = {
   api: { listen: '127.0.0.1:7480' },
@@ -41,7 +41,7 @@ await site.untilReady(6);
 await site.scale(2, 'batch');
 await site.untilPhase('batch-2', 'Joining');
 
-const page = await browser.newPage({ viewport: { width: 1280, height: 860 }, deviceScaleFactor: 1.5 });
+const page = await browser.newPage({ viewport: { width: 1280, height: 880 }, deviceScaleFactor: 1.25 });
 const token = readFileSync(join(site.drover.stateDir, 'api.token'), 'utf8').trim();
 await page.goto(`http://127.0.0.1:7480/#token=${token}`);
 await page.getByRole('row', { name: /batch-2/ }).waitFor();

@@ -116,6 +116,8 @@ await t.test('by keyboard alone: scale a pool, and watch the worker boot', async
   await page.getByRole('link', { name: 'drover', exact: true }).press('Shift+Tab');
   t.equal(await focused(), 'Skip to content');
   for (const key of ['Enter', 'Tab']) await page.keyboard.press(key);
+  t.equal(await focused(), '2 warnings about the config');
+  await page.keyboard.press('Tab');
   t.equal(await focused(), 'One fewer in general');
   t.equal(await page.evaluate('getComputedStyle(document.activeElement).outlineStyle'), 'solid');
   for (const key of ['Tab', 'Tab', 'Enter', 'Tab', 'Enter']) await page.keyboard.press(key);
@@ -124,6 +126,7 @@ await t.test('by keyboard alone: scale a pool, and watch the worker boot', async
   await shows(region('Boot timeline'), /waiting \d/);
   t.equal(await focused(), 'general-1', 'the heading takes the focus');
   t.match(await steps(), [
+    /^Admitted \d/,
     /^Disk \d/,
     /^DNS \d/,
     /^Power-on \d/,
@@ -136,7 +139,7 @@ await t.test('by keyboard alone: scale a pool, and watch the worker boot', async
   await shows(region('Boot timeline'), 'Ready in');
   t.match(
     await steps(),
-    ['Disk', 'DNS', 'Power-on', 'CSR', 'Node', 'Ready'].map((step) => RegExp(`^${step} \\d`)),
+    ['Admitted', 'Disk', 'DNS', 'Power-on', 'CSR', 'Node', 'Ready'].map((step) => RegExp(`^${step} \\d`)),
   );
   await button(/^Show \d+ more/).click();
   const events = await region('Recent events').innerText();
@@ -211,10 +214,10 @@ await t.test('scaling down asks, and a blocked drain comes first with its reason
   }
   const first = page.getByRole('region').first();
   await shows(first, 'general-1 is blocked from draining');
-  await shows(first, 'Disruption budget default/db');
+  await shows(first, 'budget default/db allows no eviction');
   await accessible(t, page, 'a troubled overview');
   await first.getByRole('link', { name: 'general-1' }).click();
-  await shows(region('Why it is blocked from draining'), 'Disruption budget default/db');
+  await shows(region('Why it is blocked from draining'), 'budget default/db allows no eviction');
   await shows(region('Recent events'), 'removing it');
 });
 
@@ -261,6 +264,10 @@ await t.test('a silent or lost connection is shown, and mends itself', async (t)
     await drover[mend]();
     await shows(page.getByRole('banner'), 'Live');
   }
+  await button('Delete').click();
+  await dialog.getByRole('checkbox').check();
+  await button('Delete', dialog).click();
+  await shows(region('Recent events'), 'DELETE /v1/workers/general-1?shrink=true, by the full token');
   await kubectl('delete', 'pdb', 'db');
   await shows(page, 'There is no worker of this name');
   t.equal(loads, 0, 'with no reload');

@@ -26,10 +26,14 @@ function drawn(fields, times, { now = 1000, dns = true } = {}) {
 t.test('the timeline', async (t) => {
   const booted = [holds('Provisioned', 5), holds('Joined', 32), holds('Ready', 900)];
   t.strictSame(
-    drawn({ conditions: booted }, { DnsPublished: 1, VolumesCreated: 3, CsrApproved: 30, Ready: 40 }),
+    drawn(
+      { conditions: booted },
+      { DomainDefined: 1, DnsPublished: 2, VolumesCreated: 3, CsrApproved: 30, Ready: 40 },
+    ),
     [
-      'Disk done 0+3',
-      'DNS done 0+1',
+      'Admitted done 0+1',
+      'Disk done 1+2',
+      'DNS done 1+1',
       'Power-on done 3+2',
       'CSR done 5+25',
       'Node done 30+2',
@@ -38,21 +42,31 @@ t.test('the timeline', async (t) => {
   );
   t.strictSame(
     drawn({ conditions: booted }, { DnsPublished: 500, CsrApproved: 600 }),
-    ['Disk done', 'DNS done', 'Power-on done', 'CSR done', 'Node done', 'Ready done'],
+    ['Admitted done', 'Disk done', 'DNS done', 'Power-on done', 'CSR done', 'Node done', 'Ready done'],
     'once its events are pruned, a renewal does not pass for the first request',
   );
   t.strictSame(
-    drawn({ conditions: [holds('Stalled', 1)] }, { DnsPublished: 1 }, { now: 9 }).slice(0, 3),
+    drawn({ conditions: [holds('Stalled', 1)] }, { DomainDefined: 0, DnsPublished: 1 }, { now: 9 }).slice(
+      1,
+      4,
+    ),
     ['Disk stuck 0+9', 'DNS done 0+1', 'Power-on waiting'],
     'DNS does not vouch for the disk',
   );
   t.strictSame(
     drawn(
       { conditions: [holds('Provisioned', 5), holds('Failed', 65)] },
-      { InstallPrepared: 3 },
+      { MachineTaken: 1, InstallPrepared: 3 },
       { dns: false },
     ),
-    ['Disk done 0+3', 'Power-on done 3+2', 'CSR stuck 5+60', 'Node waiting', 'Ready waiting'],
+    [
+      'Admitted done 0+1',
+      'Disk done 1+2',
+      'Power-on done 3+2',
+      'CSR stuck 5+60',
+      'Node waiting',
+      'Ready waiting',
+    ],
     'a failure stops the clock',
   );
   t.strictSame(
@@ -60,7 +74,7 @@ t.test('the timeline', async (t) => {
       { conditions: [holds('Provisioned', 5), holds('Joined', 803), holds('Ready', 804)] },
       { VolumesCreated: 3, Parked: 50, Waking: 800, CsrApproved: 802, Ready: 804 },
       { dns: false },
-    ).slice(2),
+    ).slice(3),
     ['Parked done 5+45', 'Woken done 50+750', 'CSR done 50+2', 'Node done 52+1', 'Ready done 53+1'],
     'time as a standby takes no room',
   );
@@ -105,6 +119,7 @@ t.test('what needs attention is told once, the worst first', async (t) => {
   ];
   const status = { ...control.status(), components: [{ name: 'flannel', state: 'Failed', message: '' }] };
   status.warnings.push({ reason: 'ComponentFailed', message: 'flannel' });
+  status.warnings.push({ reason: 'Config', message: 'a' }, { reason: 'Config', message: 'b' });
   t.strictSame(
     concernsOf(status, control.workers()).map(({ title }) => title),
     [
@@ -114,6 +129,7 @@ t.test('what needs attention is told once, the worst first', async (t) => {
       '2 workers are stuck',
       'Repair is paused',
       'No reverse zone',
+      '2 warnings about the config',
     ],
   );
 });

@@ -1,6 +1,6 @@
 import type { Blocker, PoolResource, StatusResource, WorkerResource } from '../../src/model/resources.ts';
 import { type Trouble, troubleOf } from './phases.ts';
-import { SERVICES, spaced } from './words.ts';
+import { counted, SERVICES, spaced } from './words.ts';
 
 export interface Concern {
   tone: Trouble['tone'];
@@ -8,6 +8,8 @@ export interface Concern {
   message: string;
   workers?: string[];
   blockers?: Blocker[];
+  /** Shown on request. */
+  folded?: string[];
 }
 
 /** A pool's conditions that neither a worker nor a warning tells of. */
@@ -30,8 +32,9 @@ export function concernsOf(status: StatusResource, workers: readonly WorkerResou
     ...repairConcern(status.pools),
     ...status.pools.flatMap((pool) => poolConcerns(pool, workers)),
     ...status.warnings
-      .filter(({ reason }) => reason !== 'ComponentFailed')
+      .filter(({ reason }) => reason !== 'ComponentFailed' && reason !== 'Config')
       .map(({ reason, message }) => warn(spaced(reason), message)),
+    ...configConcern(status),
   ];
   return concerns.sort((a, b) => Number(b.tone === 'bad') - Number(a.tone === 'bad'));
 }
@@ -61,6 +64,14 @@ function workerConcerns(workers: readonly WorkerResource[]): Concern[] {
       blockers: first.blockers,
     };
   });
+}
+
+/** These last for as long as the user likes, so together they take one line. */
+function configConcern({ warnings }: StatusResource): Concern[] {
+  const folded = warnings.filter(({ reason }) => reason === 'Config').map(({ message }) => message);
+  return folded.length > 0
+    ? [{ ...warn(`${counted(folded.length, 'warning')} about the config`, ''), folded }]
+    : [];
 }
 
 /** Repair pauses for all pools at once. */

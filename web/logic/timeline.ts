@@ -49,6 +49,7 @@ function milestonesOf(
   ];
   const wasReady = joined !== undefined && conditionOf(worker, 'Ready')?.reason !== 'Joining';
   return [
+    { label: 'Admitted', at: before(poweredOn, first('DomainDefined', 'MachineTaken')) },
     { label: 'Disk', at: before(poweredOn, first('VolumesCreated', 'InstallPrepared')) },
     ...(hasDns ? [dns] : []),
     { label: 'Power-on', at: poweredOn },

@@ -17,16 +17,29 @@ export function Attention({ concerns }: { concerns: Concern[] }) {
       aside={<span class="count">{concerns.length}</span>}
     >
       <ul class="rows concerns">
-        {shown.map(({ tone, title, message, workers = [], blockers = [] }) => (
-          <li key={title}>
+        {shown.map(({ tone, title, message, workers = [], blockers = [], folded }) => (
+          <li key={`${title}/${workers[0] ?? message}`}>
             <Icon name={tone} />
-            <div>
-              <b>{title}</b>
-              <p>
-                <Message text={message} />
-              </p>
-              <Blockers blockers={blockers} />
-            </div>
+            {folded ? (
+              <details>
+                <summary>
+                  <b>{title}</b>
+                </summary>
+                {folded.map((text) => (
+                  <p key={text}>
+                    <Message text={text} />
+                  </p>
+                ))}
+              </details>
+            ) : (
+              <div>
+                <b>{title}</b>
+                <p>
+                  <Message text={message} />
+                </p>
+                <Blockers blockers={blockers} />
+              </div>
+            )}
             <p class="links">
               {workers.slice(0, MOST_LINKS).map((name) => (
                 <a key={name} href={workerLink(name)}>

@@ -25,7 +25,10 @@ interface Row {
 }
 
 function Rows({ title, rows }: { title: string; rows: Row[] }) {
-  const [shown, more] = useFew(rows, 8);
+  const [shown, more] = useFew(
+    rows.toSorted((a, b) => Number(b.tone === 'bad') - Number(a.tone === 'bad')),
+    8,
+  );
   if (rows.length === 0) return null;
   return (
     <Card title={title}>
@@ -48,17 +51,15 @@ function Rows({ title, rows }: { title: string; rows: Row[] }) {
 }
 
 export function Health() {
-  const rows = useLive()
-    .status.services.toSorted((a, b) => Number(a.ok) - Number(b.ok))
-    .map(
-      ({ kind, name, ok, message }): Row => ({
-        name: SERVICES[kind],
-        detail: name,
-        message,
-        tone: ok ? 'good' : 'bad',
-        state: ok ? 'OK' : 'Down',
-      }),
-    );
+  const rows = useLive().status.services.map(
+    ({ kind, name, ok, message }): Row => ({
+      name: SERVICES[kind],
+      detail: name,
+      message,
+      tone: ok ? 'good' : 'bad',
+      state: ok ? 'OK' : 'Down',
+    }),
+  );
   return <Rows title="Health" rows={rows} />;
 }
 

@@ -26,7 +26,10 @@ function factsOf({ kind, poweredOn, workers, cpus, memory, accelerator }: HostRe
 }
 
 export function Hosts() {
-  const [shown, more] = useFew(useLive().hosts, 6);
+  const [shown, more] = useFew(
+    useLive().hosts.toSorted((a, b) => Number(a.reachable) - Number(b.reachable)),
+    6,
+  );
   return (
     <Card title="Hosts">
       {shown.length === 0 && <p class="empty">There are no hosts.</p>}

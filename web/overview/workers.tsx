@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks';
 import type { Phase, WorkerResource } from '../../src/model/resources.ts';
 import { useLive } from '../data/live.ts';
-import { BY_URGENCY, TONES } from '../logic/phases.ts';
+import { BY_URGENCY, TONES, troubleOf } from '../logic/phases.ts';
 import { Card } from '../ui/card.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { WorkerTable } from './worker-table.tsx';
@@ -33,7 +33,9 @@ export function Workers() {
 
   const found = workers.filter((worker) => matches(worker, typed));
   const groups = BY_URGENCY.map((name) => ({ name, members: found.filter((each) => each.phase === name) }));
-  const listed = groups.flatMap(({ name, members }) => (phase === null || phase === name ? members : []));
+  const listed = groups
+    .flatMap(({ name, members }) => (phase === null || phase === name ? members : []))
+    .sort((a, b) => Number(!troubleOf(a)) - Number(!troubleOf(b)));
   const pages = Math.ceil(listed.length / PAGE);
   const page = Math.max(0, Math.min(wantedPage, pages - 1));
   const shown = listed.slice(page * PAGE, (page + 1) * PAGE);

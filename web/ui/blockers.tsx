@@ -3,8 +3,6 @@ import { Age } from './age.tsx';
 import { Message } from './message.tsx';
 import { useFew } from './more.tsx';
 
-const KINDS = { pod: 'Pod', budget: 'Disruption budget', volume: 'Volume', hook: 'Hook' };
-
 export function Blockers({ blockers }: { blockers: readonly Blocker[] }) {
   const [shown, more] = useFew(blockers, 4);
   if (blockers.length === 0) return null;
@@ -13,7 +11,7 @@ export function Blockers({ blockers }: { blockers: readonly Blocker[] }) {
       <ul class="blockers" aria-label="What blocks the drain">
         {shown.map(({ kind, name, message, since }) => (
           <li key={`${kind}/${name}`}>
-            {KINDS[kind]} <code>{name}</code>: <Message text={message} />{' '}
+            <Message text={message.includes(name) ? message : `${kind} ${name}: ${message}`} />{' '}
             <span class="muted">
               (for <Age of={since} />)
             </span>

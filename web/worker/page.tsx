@@ -1,7 +1,7 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { EventResource, WorkerResource } from '../../src/model/resources.ts';
 import { useLive } from '../data/live.ts';
-import { TONES } from '../logic/phases.ts';
+import { TONES, troubleOf } from '../logic/phases.ts';
 import { ownEvents } from '../logic/timeline.ts';
 import { Badge } from '../ui/badge.tsx';
 import { Events } from '../ui/events.tsx';
@@ -24,7 +24,7 @@ export function WorkerPage({ name }: { name: string }) {
       </a>
       <div class="title">
         <Heading text={name} />
-        {worker && <Badge tone={TONES[worker.phase]}>{worker.phase}</Badge>}
+        {worker && <Badge tone={troubleOf(worker)?.tone ?? TONES[worker.phase]}>{worker.phase}</Badge>}
         {worker?.protected && (
           <span class="badge idle">
             <Icon name="lock" />
