@@ -123,6 +123,9 @@ export class Engine {
       const service = serviceOf(effect, this.config.machines);
       // A Node that changed under a patch is routine.
       if (service && outcome.trouble?.reason !== 'NodeChanged') callFailed?.(service);
+      // Or the status would call DNS well for up to a minute, beside workers that cannot reach it.
+      const check = this.outcomes.get(systemSubject('dns').key, 'checkDns');
+      if (service === 'dns' && outcome.failures === 1 && check && !check.trouble) check.endedAt = 0;
     }
     wake();
   }

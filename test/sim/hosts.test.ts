@@ -5,9 +5,8 @@ import { changeHost } from '../../src/reconcile/host-requests.ts';
 import { plan } from '../../src/reconcile/plan/plan.ts';
 import { scale } from '../../src/reconcile/requests.ts';
 import { pin } from './scenarios.ts';
-import { MISHAPS } from './simulation.ts';
 import { TwoHosts } from './two-hosts.ts';
-import { amiss, converge, traced } from './verdict.ts';
+import { amiss, converge, traced, withEveryMishap } from './verdict.ts';
 
 async function running(replicas, settings = {}) {
   const sim = new TwoHosts();
@@ -74,16 +73,8 @@ async function play(change, title, mishap?) {
   });
 }
 
-for (const [name, change] of Object.entries(CHANGES)) {
-  await t.test(`${name} ends well whatever goes wrong`, async (t) => {
-    const effects = await play(change, name);
-    for (const kind of MISHAPS) {
-      for (let at = 0; at < effects; at++)
-        await play(change, `${name}, ${kind} at effect ${at}`, { at, kind });
-      t.ok(effects > 3, `with ${kind} at each of its ${effects} effects`);
-    }
-  });
-}
+for (const [name, change] of Object.entries(CHANGES))
+  await withEveryMishap(t, name, 3, (title, mishap) => play(change, title, mishap));
 
 await t.test('a host that is lost at any step of a creation leaks and doubles nothing', async (t) => {
   for (let delay = 0; delay <= 400; delay += 20) {

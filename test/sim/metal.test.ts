@@ -6,8 +6,7 @@ import { nodeAddresses } from '../../src/model/worker.ts';
 import { changeHost } from '../../src/reconcile/host-requests.ts';
 import { deleteWorker, scale } from '../../src/reconcile/requests.ts';
 import { Rack } from './metal/rack.ts';
-import { MISHAPS } from './simulation.ts';
-import { traced } from './verdict.ts';
+import { traced, withEveryMishap } from './verdict.ts';
 
 /** A rack that has had these sizes, one after another. */
 async function after(...sizes) {
@@ -47,16 +46,8 @@ async function play({ from, to, written, start }, title, mishap?) {
   });
 }
 
-for (const [name, change] of Object.entries(CHANGES)) {
-  await t.test(`${name} ends well whatever goes wrong`, async (t) => {
-    const effects = await play(change, name);
-    for (const kind of MISHAPS) {
-      for (let at = 0; at < effects; at++)
-        await play(change, `${name}, ${kind} at effect ${at}`, { at, kind });
-      t.ok(effects > 5, `with ${kind} at each of its ${effects} effects`);
-    }
-  });
-}
+for (const [name, change] of Object.entries(CHANGES))
+  await withEveryMishap(t, name, 5, (title, mishap) => play(change, title, mishap));
 
 await t.test('a reboot does not reinstall, and a sleeper is preferred and keeps its identity', async (t) => {
   const rack = await after(1);

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { HOUR, MINUTE } from '../../src/common/units.ts';
 import { nodeAddresses } from '../../src/model/worker.ts';
 import { configOf } from './settings.ts';
-import type { Simulation } from './simulation.ts';
+import { MISHAPS, type Simulation } from './simulation.ts';
 import { INSTALLATION, imageDigest } from './site.ts';
 
 /** What keeps the site from having exactly `size` sound workers as the config describes them, and no leak. */
@@ -76,6 +76,17 @@ export async function converge(sim: Simulation, size: number, within = HOUR) {
   assert.deepEqual(sim.effects.slice(before), [], 'it went on writing once settled');
   assert.equal(amiss(sim, size), undefined);
   sim.safety.checkForeign();
+}
+
+/** Plays a change cleanly, and then with each mishap at each of its effects. `play` gives how many it had. */
+export async function withEveryMishap(t, name: string, least: number, play) {
+  await t.test(`${name} ends well whatever goes wrong`, async (t) => {
+    const effects = await play(name);
+    for (const kind of MISHAPS) {
+      for (let at = 0; at < effects; at++) await play(`${name}, ${kind} at effect ${at}`, { at, kind });
+      t.ok(effects > least, `with ${kind} at each of its ${effects} effects`);
+    }
+  });
 }
 
 /** Adds the end of the run's trace to a failure. */
