@@ -4,6 +4,7 @@ import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import t from 'tap';
 import { BURST, RATE, RateLimit } from '../../src/api/rate-limit.ts';
@@ -84,12 +85,14 @@ t.test('allowFrom and the tokens follow a reload, which ends the streams of the 
   t.match(await call('GET', '/v1/pools', full), { status: 403, text: /127.0.0.1 is not in api.allowFrom/ });
   const open = { ...config, api: { ...config.api, allowFrom: undefined } };
   tcp.reconfigure(open, {});
+  // Connections are closed a moment later, which must not catch the next ones.
+  await sleep(300);
   const headers = { authorization: `bearer ${full}`, accept: 'text/event-stream' };
   const stream = await fetch(`http://127.0.0.1:${port}/v1/events`, { headers });
   t.equal(stream.status, 200);
   tcp.reconfigure(open, { token: 'another-token-0123456789' });
-  t.equal((await call('GET', '/v1/pools', full)).status, 401);
   await t.rejects(stream.text());
+  t.equal((await call('GET', '/v1/pools', full)).status, 401);
 });
 
 t.test('too many, too large and too slow are each refused', async (t) => {
