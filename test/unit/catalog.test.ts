@@ -176,7 +176,7 @@ t.test("Calico's CRDs come first from 3.32, from where its chart does", async (t
     chart: 'crd.projectcalico.org.v1',
     version: '3.40.0',
   });
-  t.equal(one('calico').crds.version, one('calico').source.version);
+  t.equal(one('calico', {}, { version: 'v3.32.0' }).crds.version, 'v3.32.0');
   t.equal(one('calico', {}, { version: 'v3.31.9' }).crds, undefined);
   const files = { 'a.tgz': gzipSync('a'), 'b.tgz': gzipSync('b') };
   t.equal(one('calico', { files }, { archive: 'a.tgz' }).crds, undefined);

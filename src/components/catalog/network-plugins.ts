@@ -51,7 +51,7 @@ export const flannel: Recipe = {
 export const calico: Recipe = {
   repository: 'https://docs.tigera.io/calico/charts',
   chart: 'tigera-operator',
-  version: 'v3.32.1',
+  version: 'v3.31.4',
   namespace: 'tigera-operator',
   release: 'calico',
   namespaceLabels: PRIVILEGED,
