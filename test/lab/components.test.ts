@@ -274,6 +274,29 @@ await t.test('a crash in mid-install is recovered from', slow, async (t) => {
   await becomes('slow', 'Installed');
 });
 
+await t.test('a release that cannot be read holds up no other component', slow, async (t) => {
+  const secret = ['secret', 'sh.helm.release.v1.noted.v1', '-n', 'noted'];
+  const put = (data) => kubectl('patch', ...secret, '-p', JSON.stringify({ data }));
+  const { data } = await kubeGet(...secret);
+  const accounts = async () =>
+    (await kubeGet('serviceaccounts', '-A')).items.map(({ metadata }) => metadata.name);
+  await put({ release: btoa('spoilt') });
+  await change({
+    ...chart('noted', { values: { note: 'new' } }),
+    access: { accounts: { brief: { clusterRole: 'view' } } },
+  });
+  await until('the account', async () => (await accounts()).some((name) => name.includes('brief')));
+  await change({ access: { accounts: { brief: undefined } } });
+  await until('it to be revoked', async () => !(await accounts()).some((name) => name.includes('brief')));
+  t.match(
+    (await becomes('noted', 'Failed')).message,
+    /noted\/sh\.helm\.release\.v1\.noted\.v1 is not a release/,
+  );
+  await put(data);
+  await succeeds('reload');
+  await becomes('noted', 'Installed');
+});
+
 await t.test('a printed kubeconfig works until its account leaves the config', slow, async (t) => {
   const file = join(drover.dir, 'ci.kubeconfig');
   const printed = await drover.cli('kubeconfig', 'ci', '--duration', '1h');

@@ -8,6 +8,7 @@ import { MiB } from '../../common/units.ts';
 import type { Values } from '../../model/components.ts';
 
 export const MAX_HISTORY = 10;
+export const UNREADABLE = 'ReleaseUnreadable';
 
 export interface Place {
   name: string;
@@ -89,8 +90,8 @@ export class Revision implements Place {
       // The parser's own message quotes the text.
     }
     throw new Fault(
-      'ReleaseUnreadable',
-      `the Secret ${this.namespace}/${this.#secret.metadata?.name} is not a release as Helm writes it`,
+      UNREADABLE,
+      `the Secret ${this.namespace}/${this.#secret.metadata?.name} is not a release as Helm writes it; restore or delete it`,
     );
   }
 }

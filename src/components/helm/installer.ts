@@ -10,7 +10,7 @@ import type {
   ObjectsComponent,
   Standing,
 } from '../../model/components.ts';
-import { historyOf, type Place, revisions } from './history.ts';
+import { historyOf, type Place, type Revision, revisions, UNREADABLE } from './history.ts';
 import { Live } from './live.ts';
 import { Obstacle } from './obstacle.ts';
 import { HelmError } from './program.ts';
@@ -43,7 +43,6 @@ export interface HelmOptions {
 }
 
 interface Owned {
-  name: string;
   place: Place;
   story: Story;
 }
@@ -86,8 +85,20 @@ export class HelmInstaller implements Installer<ChartComponent> {
   }
 
   async owned(): Promise<{ name: string; version: string | null }[]> {
-    const versions = new Map((await this.#owned()).map(({ name, story }) => [name, story.good?.version]));
-    return [...versions].map(([name, version]) => ({ name, version: version ?? null }));
+    const versions = new Map<string, string | null>();
+    for (const marked of await this.#marked()) {
+      try {
+        const story = await this.#story(marked);
+        const name = story.owner?.labels[LABELS.component];
+        if (name && belongsTo(story, this.#options.installation, name))
+          versions.set(name, story.good?.version ?? null);
+      } catch (error) {
+        if (!(error instanceof Fault) || error.reason !== UNREADABLE) throw error;
+        // Its own component reports that. Every other one waits for this list.
+        versions.set(marked.labels[LABELS.component] ?? marked.name, null);
+      }
+    }
+    return [...versions].map(([name, version]) => ({ name, version }));
   }
 
   async uninstall(name: string, prune: readonly string[]): Promise<string[]> {
@@ -205,21 +216,22 @@ export class HelmInstaller implements Installer<ChartComponent> {
     };
   }
 
-  async #owned(only?: string): Promise<Owned[]> {
+  async #owned(component: string): Promise<Owned[]> {
+    const owned: Owned[] = [];
+    for (const { name, namespace } of await this.#marked(component)) {
+      const story = await this.#story({ name, namespace });
+      if (belongsTo(story, this.#options.installation, component))
+        owned.push({ place: { name, namespace }, story });
+    }
+    return owned;
+  }
+
+  /** One for each release. A failed adoption leaves a marked revision in a release that is not ours. */
+  async #marked(only?: string): Promise<Revision[]> {
     const { api, installation } = this.#options;
     const selector = `${LABELS.installation}=${installation},${LABELS.component}${only ? `=${only}` : ''}`;
     const marked = await revisions(api, `${selector},status notin (superseded,uninstalled)`);
-    const places = new Map(
-      marked.map(({ name, namespace }) => [`${namespace}/${name}`, { name, namespace }]),
-    );
-    const owned: Owned[] = [];
-    // A failed adoption leaves a marked revision in a release that is not ours.
-    for (const place of places.values()) {
-      const story = await this.#story(place);
-      const name = only ?? story.owner?.labels[LABELS.component];
-      if (name && belongsTo(story, installation, name)) owned.push({ name, place, story });
-    }
-    return owned;
+    return [...new Map(marked.map((each) => [`${each.namespace}/${each.name}`, each])).values()];
   }
 }
 
