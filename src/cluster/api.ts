@@ -66,7 +66,7 @@ interface Exchange {
 export class KubeApi {
   readonly #config: Kubeconfig;
   readonly #credentials: Credentials;
-  readonly #calls = new Agent({ keepAlive: true, maxSockets: 16, maxFreeSockets: 4 });
+  readonly #calls = new Agent({ keepAlive: true, maxSockets: 16 });
   // Watches and the probe must never queue behind a burst of writes.
   readonly #watches = new Agent({ keepAlive: true });
   readonly #underWay = new Set<AbortController>();

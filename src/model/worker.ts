@@ -146,5 +146,8 @@ export function nodeAddresses(slot: Slot): string[] {
 }
 
 export function allAddresses(slot: Slot): string[] {
-  return slot.nics.flatMap((nic) => nic.addresses);
+  // Each pass calls this several times for each worker, and flatMap is slow.
+  const addresses: string[] = [];
+  for (const nic of slot.nics) addresses.push(...nic.addresses);
+  return addresses;
 }

@@ -108,6 +108,21 @@ function probed(
 /** The config or the network may have changed while it waited. */
 function unfitSlot(pass: Pass, inventory: Inventory, member: Member, pool: PoolConfig): string | undefined {
   const { slot } = member.worker;
+  if (
+    !fitsNetworks(slot, pool) ||
+    member.staleness.edited.length > 0 ||
+    slot.fqdn !== fqdnOf(pass, slot.name)
+  )
+    return 'its pool has changed';
+  const taken = probed(inventory, slot, pool).find(({ answers }) => answers);
+  return taken && `${taken.address} already answers on the network`;
+}
+
+/** Every pass asks this of the whole boot queue, and parsing addresses is dear. */
+const fitted = new WeakMap<Slot, PoolConfig>();
+
+function fitsNetworks(slot: Slot, pool: PoolConfig): boolean {
+  if (fitted.get(slot) === pool) return true;
   const fits = pool.networks.every((network, index) => {
     const addresses = slot.nics[index]?.addresses ?? [];
     return FAMILIES.every((family) => {
@@ -115,10 +130,8 @@ function unfitSlot(pass: Pass, inventory: Inventory, member: Member, pool: PoolC
       return addressing ? address !== undefined && inRanges(addressing, address) : address === undefined;
     });
   });
-  if (!fits || member.staleness.edited.length > 0 || slot.fqdn !== fqdnOf(pass, slot.name))
-    return 'its pool has changed';
-  const taken = probed(inventory, slot, pool).find(({ answers }) => answers);
-  return taken && `${taken.address} already answers on the network`;
+  if (fits) fitted.set(slot, pool);
+  return fits;
 }
 
 /** The digest of its pool's image once the host has it. Until then the worker shows how that is going. */

@@ -112,7 +112,8 @@ function marksInView(pass: Pass): Mark[] {
         const message = `the mark of ${name} on ${host} is damaged or from a newer drover, so it is left alone`;
         pass.warnings.push({ reason: 'UnreadableMark', message });
       }
-      return mark && !isForgotten(pass, host, uuid) ? [{ ...mark, slot: { ...mark.slot, host } }] : [];
+      if (!mark || isForgotten(pass, host, uuid)) return [];
+      return mark.slot.host === host ? mark : { ...mark, slot: { ...mark.slot, host } };
     }),
   );
 }

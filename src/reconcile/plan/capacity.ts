@@ -60,9 +60,9 @@ export class Budget {
       }
       // A stopped worker counts too, since it will be started again.
       this.takeMemory(spec);
-      const needs = { ...spec, id, name: slot.name };
-      this.takeDevices(needs);
-      if (!view.storage?.volumes.get(id)?.has('root') && !removal) this.takeDisks(needs);
+      this.takeDevices({ devices: spec.devices, name: slot.name });
+      if (!view.storage?.volumes.get(id)?.has('root') && !removal)
+        this.takeDisks({ ...spec, id, name: slot.name });
       if (joinedAt === null && !failure && !removal) this.takeBoot(spec);
     }
   }
@@ -149,8 +149,8 @@ export class Budget {
       this.promised.set(pool, (this.promised.get(pool) ?? 0) + bytes);
   }
 
-  private takeDevices({ devices = [], name }: Needs): void {
-    for (const address of devices.flatMap(({ addresses }) => addresses)) this.devices.set(address, name);
+  private takeDevices({ devices = [], name }: Pick<Needs, 'devices' | 'name'>): void {
+    for (const { addresses } of devices) for (const address of addresses) this.devices.set(address, name);
   }
 
   private takeMemory({ memory }: Size): void {

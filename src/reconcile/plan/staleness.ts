@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import { linkOf, type PoolConfig } from '../../config/config.ts';
+import { type Config, linkOf, type PoolConfig } from '../../config/config.ts';
 import { changedInputs, fingerprint, inputsFor } from '../../config/inputs.ts';
 import { guestCluster } from '../../guest/guest.ts';
 import { labelsToRegister } from '../../guest/labels.ts';
-import { isStandby, type Spec, type Worker } from '../../model/worker.ts';
+import { isStandby, type Slot, type Spec, type Worker } from '../../model/worker.ts';
 import type { Pass } from '../pass.ts';
 import { hardwareOf } from './hardware.ts';
 import { knownDigest } from './images.ts';
@@ -18,19 +18,11 @@ export interface Staleness {
 }
 
 export function stalenessOf(pass: Pass, worker: Worker, pool: PoolConfig | undefined): Staleness {
-  const { spec, slot } = worker;
+  const { spec } = worker;
   if (!pool) return { edited: [], behindCluster: false, judged: true };
-  const edited = spec ? [...editedInputs(spec, pool, slot.name)] : [];
-  const links = pool.networks.map((network) => [network.name, linkOf(network, slot.host)]);
-  const plugged = slot.nics.map(({ network, link }) => [network, link]);
-  if (!pool.hosts.includes(slot.host)) edited.push(pool.metal ? 'machines' : 'hosts');
-  else if (pool.metal) {
-    if (pass.config.machines.get(slot.host)?.mac !== slot.nics[0]?.mac) edited.push('mac');
-  } else if (!isDeepStrictEqual(links, plugged) && !edited.includes('networks')) edited.push('networks');
+  const edited = [...knownEdits(pass.config, worker, pool)];
   if (!spec) return { edited, behindCluster: false, judged: true };
 
-  const { devices } = hardwareOf(pass.config, pool, slot.host);
-  if (edited.length === 0 && !isDeepStrictEqual(devices, spec.devices)) edited.push('devices');
   const digest = knownDigest(pass, pool.image);
   if (digest !== undefined && digest !== spec.imageDigest) edited.push('image');
   if (pool.version !== undefined && compareVersions(pool.version, spec.version) !== 0) edited.push('version');
@@ -54,14 +46,28 @@ export function standbyInputs({ config, cluster }: Pass, pool: PoolConfig): Reco
   };
 }
 
-/** Every pass asks this of every worker, and the answer changes only with a reload. */
-const answers = new WeakMap<Spec, { pool: PoolConfig; edited: string[] }>();
+/** Every pass asks this of every worker, and the answer changes only with a reload, or its slot or spec. */
+const answers = new WeakMap<Slot, { config: Config; spec: Spec | null; edited: string[] }>();
 
-function editedInputs(spec: Spec, pool: PoolConfig, name: string): readonly string[] {
-  const known = answers.get(spec);
-  if (known?.pool === pool) return known.edited;
-  const edited = changedInputs(spec, inputsFor(pool, name));
-  answers.set(spec, { pool, edited });
+function knownEdits(config: Config, worker: Worker, pool: PoolConfig): readonly string[] {
+  const { spec, slot } = worker;
+  const known = answers.get(slot);
+  if (known?.config === config && known.spec === spec) return known.edited;
+  const edited = editsOf(config, worker, pool);
+  answers.set(slot, { config, spec, edited });
+  return edited;
+}
+
+function editsOf(config: Config, { spec, slot }: Worker, pool: PoolConfig): string[] {
+  const edited = spec ? changedInputs(spec, inputsFor(pool, slot.name)) : [];
+  const links = pool.networks.map((network) => [network.name, linkOf(network, slot.host)]);
+  const plugged = slot.nics.map(({ network, link }) => [network, link]);
+  if (!pool.hosts.includes(slot.host)) edited.push(pool.metal ? 'machines' : 'hosts');
+  else if (pool.metal) {
+    if (config.machines.get(slot.host)?.mac !== slot.nics[0]?.mac) edited.push('mac');
+  } else if (!isDeepStrictEqual(links, plugged) && !edited.includes('networks')) edited.push('networks');
+  const { devices } = hardwareOf(config, pool, slot.host);
+  if (spec && edited.length === 0 && !isDeepStrictEqual(devices, spec.devices)) edited.push('devices');
   return edited;
 }
 
@@ -73,5 +79,5 @@ export function outOfDate({ edited, behindCluster }: Staleness): string[] {
 export function compareVersions(a: string, b: string): number {
   const rank = (version: string): number =>
     (version.match(/\d+/g) ?? []).slice(0, 3).reduce((sum, part) => sum * 1000 + Number(part), 0);
-  return rank(a) - rank(b);
+  return a === b ? 0 : rank(a) - rank(b);
 }
