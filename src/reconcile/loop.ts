@@ -16,8 +16,12 @@ export interface LoopOptions {
 /** Steps this often at least, whatever fails to wake it. */
 const RESYNC = MINUTE;
 const AFTER_BUG = 5 * SECOND;
-/** A step's cost and the events that call for one both grow with the workers, so many of them share each step. */
-const WORKERS_PER_MS_OF_REST = 10;
+const LONGEST_REST = 250;
+
+/** A step's cost and the events that call for one both grow with the workers, so the rest grows with their square. */
+function restAfter({ members }: Plan): number {
+  return Math.min(LONGEST_REST, (members.length / 50) ** 2);
+}
 
 /** Runs a step whenever something may have changed, or a deadline of the last plan comes. */
 export class Loop {
@@ -58,7 +62,7 @@ export class Loop {
       }
       stepped(plan);
       timed?.(performance.now() - began);
-      const rest = plan.members.length / WORKERS_PER_MS_OF_REST;
+      const rest = restAfter(plan);
       this.restUntil = performance.now() + rest;
       wait = Math.min(RESYNC, Math.max(rest, plan.pass.wakeAt - Date.now()));
     } catch (error) {
