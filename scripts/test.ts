@@ -1,24 +1,38 @@
-// Runs every suite with tap, or the ones named, and ends with the counts.
+// Runs the quick tier with tap, or with --full both tiers, or only the parts named, and ends with the counts.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { createInterface } from 'node:readline';
+import { parseArgs } from 'node:util';
+import { prepareFor } from '../lab/slow-parts.ts';
 
-/** Seconds for a file, and files at once. A booting guest takes a whole core. */
-const suites: Record<string, { timeout: number; jobs: number }> = {
-  unit: { timeout: 120, jobs: availableParallelism() },
-  sim: { timeout: 900, jobs: availableParallelism() },
-  lab: { timeout: 900, jobs: Math.min(availableParallelism(), 4) },
-  guest: { timeout: 1800, jobs: 1 },
+interface Part {
+  files: string;
+  /** Seconds for a file. */
+  timeout: number;
+  /** Files at once. A booting guest takes a whole core. */
+  jobs: number;
+}
+
+const quick: Record<string, Part> = {
+  unit: { files: 'test/unit/*.test.ts', timeout: 120, jobs: availableParallelism() },
+  sim: { files: 'test/sim/*.test.ts', timeout: 900, jobs: availableParallelism() },
+  lab: { files: 'test/lab/*.test.ts', timeout: 900, jobs: Math.min(availableParallelism(), 4) },
+  guest: { files: 'test/guest/*.test.ts', timeout: 1800, jobs: 1 },
 };
 
+/** Each file in `test/full` is a part. */
+const slow: Record<string, Part> = Object.fromEntries(
+  readdirSync('test/full')
+    .filter((file) => file.endsWith('.test.ts'))
+    .map((file) => [file.replace('.test.ts', ''), { files: `test/full/${file}`, timeout: 7200, jobs: 1 }]),
+);
+
 /** Shows a line for each file, and the whole of one that failed. All of it is kept in `.tap/`. */
-async function runSuite(name: string): Promise<{ passed: number; failed: number }> {
-  const suite = suites[name];
-  if (!suite) throw new Error(`There is no suite ${name}; there are ${Object.keys(suites).join(', ')}.`);
-  const flags = ['--reporter=tap', `--timeout=${suite.timeout}`, `--jobs=${suite.jobs}`];
-  const tap = spawn('node_modules/.bin/tap', [...flags, `test/${name}/**/*.test.ts`], {
+async function runPart(name: string, part: Part): Promise<{ passed: number; failed: number }> {
+  const flags = ['--reporter=tap', `--timeout=${part.timeout}`, `--jobs=${part.jobs}`];
+  const tap = spawn('node_modules/.bin/tap', [...flags, part.files], {
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const closed = once(tap, 'close');
@@ -50,10 +64,16 @@ if (process.getuid?.() !== 0 && spawnSync('sudo', ['true'], { stdio: 'inherit' }
   setInterval(() => spawnSync('sudo', ['-n', 'true']), 60_000).unref();
 }
 
-const named = process.argv.slice(2);
+const { values, positionals } = parseArgs({ options: { full: { type: 'boolean' } }, allowPositionals: true });
+const parts = values.full ? { ...quick, ...slow } : quick;
+const names = positionals.length > 0 ? positionals : Object.keys(parts);
+const unknown = names.find((name) => !Object.hasOwn(parts, name));
+if (unknown) throw new Error(`There is no part ${unknown}; there are ${Object.keys(parts).join(', ')}.`);
+
 const total = { passed: 0, failed: 0 };
-for (const name of named.length > 0 ? named : Object.keys(suites)) {
-  const { passed, failed } = await runSuite(name);
+for (const name of names) {
+  prepareFor(name);
+  const { passed, failed } = await runPart(name, parts[name] as Part);
   total.passed += passed;
   total.failed += failed;
 }
