@@ -14,7 +14,7 @@ import { Reloader } from '../src/control/reloader.ts';
 import { makeDns } from '../src/dns/provider.ts';
 import type { HostOptions } from '../src/hypervisor/connection.ts';
 import { LibvirtHost } from '../src/hypervisor/host.ts';
-import { digestFile } from '../src/hypervisor/image-source.ts';
+import { digestFile } from '../src/images/source.ts';
 import { loadConfig } from '../src/load/load.ts';
 import { runHook } from '../src/local/hook.ts';
 import { machineName } from '../src/local/machine.ts';

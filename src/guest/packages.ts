@@ -1,5 +1,5 @@
+import { kubernetesRelease } from '../common/release.ts';
 import type { Guest, GuestFile, Setup, Step } from './guest.ts';
-import { kubernetesRelease } from './release.ts';
 import { quote, RETRY } from './shell.ts';
 
 const KUBERNETES = 'https://pkgs.k8s.io/core:/stable:';

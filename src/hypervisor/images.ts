@@ -1,7 +1,7 @@
 import { KiB } from '../common/units.ts';
+import { contentOf, formatOf, LARGEST_IMAGE, tooLarge } from '../images/content.ts';
+import { type Reading, sourceBytes } from '../images/source.ts';
 import type { ImageSource } from '../model/hypervisor.ts';
-import { contentOf, formatOf, LARGEST_IMAGE, tooLarge } from './image-content.ts';
-import { type Reading, sourceBytes } from './image-source.ts';
 import type { Inventory } from './inventory.ts';
 import { Link } from './link.ts';
 import { LEAST_ROOM } from './pool.ts';

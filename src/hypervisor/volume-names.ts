@@ -1,7 +1,9 @@
+import type { ImageFormat } from '../images/content.ts';
+
 // A stored format. Dots part the fields, because an installation's name can hold hyphens but no dot.
 
 export type Role = 'root' | 'seed' | 'console';
-export type ImageFormat = 'qcow2' | 'raw';
+export type { ImageFormat };
 /** `complete` is an empty volume, made once the image beside it is whole and verified. */
 export type ImagePart = ImageFormat | 'complete';
 

@@ -4,7 +4,7 @@ import type { Kubeconfig } from '../cluster/kubeconfig.ts';
 import type { Config } from '../config/config.ts';
 import { dataDisksOf } from '../config/hardware.ts';
 import { LibvirtHost } from '../hypervisor/host.ts';
-import { digestFile } from '../hypervisor/image-source.ts';
+import { digestFile } from '../images/source.ts';
 import { runHook } from '../local/hook.ts';
 import { machineName } from '../local/machine.ts';
 import { answers } from '../local/probe.ts';

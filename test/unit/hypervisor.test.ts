@@ -7,13 +7,13 @@ import fc from 'fast-check';
 import t from 'tap';
 import { MiB } from '../../src/common/units.ts';
 import { domainXml } from '../../src/hypervisor/domain-xml.ts';
-import { contentOf, formatOf } from '../../src/hypervisor/image-content.ts';
-import { digestFile, sourceBytes } from '../../src/hypervisor/image-source.ts';
 import { isoImage } from '../../src/hypervisor/iso.ts';
 import { kvmUsable } from '../../src/hypervisor/machine.ts';
 import { markElement, readMark } from '../../src/hypervisor/mark-xml.ts';
 import { VolumeNames } from '../../src/hypervisor/volume-names.ts';
 import { first, parseXml, toXml } from '../../src/hypervisor/xml.ts';
+import { contentOf, formatOf } from '../../src/images/content.ts';
+import { digestFile, sourceBytes } from '../../src/images/source.ts';
 import { imageOf, markFor } from '../support/hypervisor-contract.ts';
 
 const mark = markFor(imageOf());

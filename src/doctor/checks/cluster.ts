@@ -1,9 +1,9 @@
 import type { V1ResourceAttributes, V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import type { KubeApi } from '../../cluster/api.ts';
+import { kubernetesRelease } from '../../common/release.ts';
 import { counted, listed } from '../../common/text.ts';
 import { MINUTE, SECOND } from '../../common/units.ts';
 import type { PoolConfig } from '../../config/config.ts';
-import { kubernetesRelease } from '../../guest/release.ts';
 import { compareVersions } from '../../reconcile/plan/staleness.ts';
 import { type Permission, permissions } from '../../setup/permissions.ts';
 import { type Check, type Finding, fail, pass, warn } from '../check.ts';

@@ -1,7 +1,7 @@
 import { formatSize, SECOND } from '../../common/units.ts';
 import { type ImageConfig, isUrl } from '../../config/config.ts';
-import { contentOf, formatOf } from '../../hypervisor/image-content.ts';
-import { sourceBytes, uncheckedBytes } from '../../hypervisor/image-source.ts';
+import { contentOf, formatOf } from '../../images/content.ts';
+import { sourceBytes, uncheckedBytes } from '../../images/source.ts';
 import type { ImageSource } from '../../model/hypervisor.ts';
 import { type Check, type Finding, fail, pass, warn } from '../check.ts';
 import { partsOf } from '../run.ts';

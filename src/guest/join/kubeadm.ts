@@ -1,9 +1,9 @@
 import { Fault } from '../../common/fault.ts';
+import { kubernetesRelease } from '../../common/release.ts';
 import { nodeAddresses, providerIdOf } from '../../model/worker.ts';
 import { CONTAINERD_SOCKET, containerdSetup } from '../containerd.ts';
 import { combine, type Guest, type GuestFile, type Setup } from '../guest.ts';
 import { KUBELET_CONFIG, kubeletSettings } from '../kubelet-settings.ts';
-import { kubernetesRelease } from '../release.ts';
 import { toYaml } from '../yaml.ts';
 import { LINK_RESOLV, RESOLV } from './resolv.ts';
 

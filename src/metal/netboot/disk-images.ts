@@ -13,8 +13,8 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { Fault } from '../../common/fault.ts';
 import { HOUR, MiB } from '../../common/units.ts';
-import { contentOf, formatOf, LARGEST_IMAGE, tooLarge } from '../../hypervisor/image-content.ts';
-import { sourceBytes } from '../../hypervisor/image-source.ts';
+import { contentOf, formatOf, LARGEST_IMAGE, tooLarge } from '../../images/content.ts';
+import { sourceBytes } from '../../images/source.ts';
 import { runHook } from '../../local/hook.ts';
 import type { ImageSource, Progress } from '../../model/hypervisor.ts';
 

@@ -5,7 +5,8 @@ import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { Fault, messageOf } from '../common/fault.ts';
 import { formatSize, GiB, KiB, MiB } from '../common/units.ts';
-import type { ImageFormat } from './volume-names.ts';
+
+export type ImageFormat = 'qcow2' | 'raw';
 
 export const LARGEST_IMAGE = 256 * GiB;
 
