@@ -46,7 +46,7 @@ export function unpack(archive: string): string {
   return dirname(archive);
 }
 
-function curl(url: string, work: string): string {
+export function curl(url: string, work: string): string {
   const file = join(work, basename(url));
   runShown('curl', [
     ...['--fail', '--location', '--retry', '3', '--connect-timeout', '20', '--max-time', '1800'],
@@ -55,7 +55,7 @@ function curl(url: string, work: string): string {
   return file;
 }
 
-function onPath(program: string): boolean {
+export function onPath(program: string): boolean {
   return (process.env.PATH ?? '').split(delimiter).some((dir) => existsSync(join(dir, program)));
 }
 

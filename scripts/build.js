@@ -1,18 +1,37 @@
-import { chmodSync, rmSync } from 'node:fs';
+// Builds dist/. The Debian package's build gives another folder, its version, and a file for the list of sources.
+import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
 import { bundling } from './bundling.js';
 
-rmSync('dist', { recursive: true, force: true });
-await build({
+const text = { type: 'string' };
+const { values } = parseArgs({ options: { out: text, version: text, sources: text } });
+const { out = 'dist', version, sources } = values;
+
+const setVersion = {
+  name: 'version',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /package\.json$/ }, ({ path }) => {
+      if (path !== resolve('package.json')) return undefined;
+      return { loader: 'json', contents: JSON.stringify({ ...JSON.parse(readFileSync(path)), version }) };
+    }),
+};
+
+rmSync(out, { recursive: true, force: true });
+const daemon = await build({
   entryPoints: { drover: 'daemon/main.ts', 'libvirt-helper': 'src/hypervisor/helper/main.ts' },
-  outdir: 'dist',
+  outdir: out,
+  metafile: true,
+  plugins: version ? [setVersion] : [],
   ...bundling,
 });
-chmodSync('dist/drover.js', 0o755);
+chmodSync(join(out, 'drover.js'), 0o755);
 
-await build({
+const web = await build({
   entryPoints: ['web/index.html', 'web/icon.svg', 'web/app.tsx', 'web/app.css'],
-  outdir: 'dist/web',
+  outdir: join(out, 'web'),
+  metafile: true,
   loader: { '.html': 'copy', '.svg': 'copy' },
   bundle: true,
   minify: true,
@@ -20,3 +39,6 @@ await build({
   target: ['chrome111', 'firefox115', 'safari16.4'],
   logLevel: 'warning',
 });
+
+if (sources)
+  writeFileSync(sources, Object.keys({ ...daemon.metafile.inputs, ...web.metafile.inputs }).join('\n'));

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Gets a Debian or Ubuntu machine that has Node ready for the lab, doing only what is missing.
 # With `npm`, stops after the npm packages, which is all that the unit tests need.
+# With `deb`, adds only what builds the Debian package.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -54,6 +55,16 @@ install_npm_packages() {
 }
 
 if [[ ${1:-} == npm ]]; then
+  install_npm_packages
+  exit
+fi
+
+if [[ ${1:-} == deb ]]; then
+  if ! have dpkg-deb; then
+    say "The .deb is built on Debian or Ubuntu."
+    exit 1
+  fi
+  install_packages dpkg-dev binutils g++ make python3 curl ca-certificates xz-utils
   install_npm_packages
   exit
 fi

@@ -27,7 +27,7 @@ import type { Context, Loaders } from './context.ts';
 import { examplesOf } from './examples.ts';
 import { Output, type Stream } from './output.ts';
 
-const EXIT = { done: 0, failed: 1, usage: 2, unreachable: 3 };
+export const EXIT = { done: 0, failed: 1, usage: 2, unreachable: 3 };
 
 const COMMANDS = [
   addInstall,

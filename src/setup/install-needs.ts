@@ -8,7 +8,7 @@ import { type Config, isUrl } from '../config/config.ts';
 import { isLocalUri, sshKeyOf, tlsFilesOf } from '../hypervisor/uri.ts';
 import { loadConfig } from '../load/load.ts';
 import type { UnitSettings } from './install-unit.ts';
-import { account, SERVICE, system } from './places.ts';
+import { account, PACKAGE, SERVICE, system } from './places.ts';
 
 /** What this machine and config ask of the service. */
 export interface Needs {
@@ -83,9 +83,9 @@ export async function findNeeds(configPath: string, packageDir: string): Promise
   if (problems.length > 0)
     throw new Fault('CannotInstall', ['nothing was installed:', ...problems].join('\n  '));
 
-  const unit = {
-    node,
-    program,
+  const unit: UnitSettings = {
+    // The package's scripts know their own service by this path.
+    command: packageDir === PACKAGE.dir ? [PACKAGE.program] : [node, program],
     configPath,
     socket: config.api.socket,
     credentials,

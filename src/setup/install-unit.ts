@@ -3,8 +3,8 @@ import { credentialName } from '../common/service-files.ts';
 
 /** What the unit in systemd/ cannot know. All paths are absolute. */
 export interface UnitSettings {
-  node: string;
-  program: string;
+  /** What runs drover: a program, and its first arguments. */
+  command: [string, ...string[]];
   configPath: string;
   socket: string;
   /** Files that systemd reads as root, and copies for the service. */
@@ -18,10 +18,9 @@ export interface UnitSettings {
 }
 
 export function renderDropIn(settings: UnitSettings): string {
-  const { node, program, configPath, socket, credentials, runtime, writable, usesHome, capabilities } =
-    settings;
+  const { command, configPath, socket, credentials, runtime, writable, usesHome, capabilities } = settings;
   // The colon keeps systemd from expanding a $ in a path.
-  const drover = `":${escaped(node)}" ${quoted(program)}`;
+  const drover = [`":${escaped(command[0])}"`, ...command.slice(1).map(quoted)].join(' ');
   return [
     '# Written by `drover install`, which rewrites it. Make your own changes with `systemctl edit drover`.',
     '[Service]',

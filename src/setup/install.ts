@@ -1,11 +1,12 @@
-import { chmodSync, existsSync, mkdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Fault } from '../common/fault.ts';
 import { DEFAULT_CONFIG } from '../config/defaults.ts';
+import { copyWarnings, isCopiedUnit } from './install-copies.ts';
 import { accessOfService, findNeeds, type Needs } from './install-needs.ts';
 import { renderDropIn } from './install-unit.ts';
-import { account, SERVICE, system } from './places.ts';
+import { account, PACKAGE, SERVICE, SYSUSER, serviceMasked, system } from './places.ts';
 
 export interface Voice {
   result(text: string): void;
@@ -30,17 +31,19 @@ export async function install(givenPath: string, { dryRun = false }, voice: Voic
   const configPath = resolve(givenPath);
   if (!existsSync(configPath))
     throw new Fault('NoConfig', `there is no ${configPath}; run \`drover init\` first`);
+  if (serviceMasked())
+    throw new Fault('Masked', `${SERVICE.unit} is masked; run \`systemctl unmask drover\` first`);
   // The bundle is in the package's dist/.
   const packageDir = realpathSync(fileURLToPath(new URL('..', import.meta.url)));
   const needs = await findNeeds(configPath, packageDir);
   const steps = [
     ...(await userSteps(needs)),
     ...folderSteps(needs),
-    ...fileStep(SERVICE.unitPath, readFileSync(join(packageDir, 'systemd', SERVICE.unit), 'utf8')),
+    ...unitSteps(packageDir),
     ...fileStep(SERVICE.dropInPath, renderDropIn(needs.unit)),
     { what: `enable ${SERVICE.unit}, and start or restart it`, take: start },
   ];
-  for (const warning of needs.warnings) voice.note(`warning: ${warning}`);
+  for (const warning of [...needs.warnings, ...copyWarnings(packageDir)]) voice.note(`warning: ${warning}`);
   for (const { what, detail, take } of steps) {
     if (dryRun)
       voice.result(`Would ${what}${detail ? `:\n${detail.trimEnd().replace(/^(?=.)/gm, '    ')}` : ''}`);
@@ -50,14 +53,11 @@ export async function install(givenPath: string, { dryRun = false }, voice: Voic
 }
 
 async function userSteps({ group }: Needs): Promise<Step[]> {
-  const { user, stateDir } = SERVICE;
+  const { user } = SERVICE;
   const steps: Step[] = [];
   const sysusers = (line: string) => (): Promise<string> => system('systemd-sysusers', '--inline', line);
   if (!(await account('passwd', user)))
-    steps.push({
-      what: `add the system user ${user}`,
-      take: sysusers(`u ${user} - "drover daemon" ${stateDir}`),
-    });
+    steps.push({ what: `add the system user ${user}`, take: sysusers(SYSUSER) });
   if (group && !(await account('group', group))?.[3]?.split(',').includes(user))
     steps.push({ what: `add ${user} to the group ${group}`, take: sysusers(`m ${user} ${group}`) });
   return steps;
@@ -85,6 +85,14 @@ function folderSteps({ config, ownFolders, unit }: Needs): Step[] {
   return [...ownFolders.filter((path) => !existsSync(path)).map(make), ...unit.writable.map(check)];
 }
 
+function unitSteps(packageDir: string): Step[] {
+  if (packageDir !== PACKAGE.dir)
+    return fileStep(SERVICE.unitPath, readFileSync(join(packageDir, 'systemd', SERVICE.unit), 'utf8'));
+  if (!isCopiedUnit()) return [];
+  const take = async (): Promise<void> => rmSync(SERVICE.unitPath);
+  return [{ what: `remove ${SERVICE.unitPath}, which hides the package's unit`, take }];
+}
+
 function fileStep(path: string, text: string): Step[] {
   if (existsSync(path) && readFileSync(path, 'utf8') === text) return [];
   const take = async (): Promise<void> => {
@@ -98,7 +106,8 @@ function fileStep(path: string, text: string): Step[] {
 async function start(): Promise<void> {
   const since = `--since=@${Math.floor(Date.now() / 1000)}`;
   await system('systemctl', 'daemon-reload');
-  await system('systemctl', 'enable', SERVICE.unit);
+  // `enable` alone may leave a link to the unit of another copy of drover.
+  await system('systemctl', 'reenable', SERVICE.unit);
   try {
     await system('systemctl', 'restart', SERVICE.unit);
   } catch (cause) {

@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { existsSync, rmSync } from 'node:fs';
+import { existsSync, realpathSync, rmSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { Fault } from '../common/fault.ts';
 import { DEFAULT_STATE_DIR } from '../config/defaults.ts';
@@ -7,7 +7,10 @@ import { DEFAULT_STATE_DIR } from '../config/defaults.ts';
 /** Everything that `drover install` puts on a machine, but for folders that the config moves elsewhere. */
 export const SERVICE = {
   unit: 'drover.service',
+  /** Not with the Debian package, which has its own. */
   unitPath: '/etc/systemd/system/drover.service',
+  /** `systemctl enable` makes it. */
+  linkPath: '/etc/systemd/system/multi-user.target.wants/drover.service',
   dropInDir: '/etc/systemd/system/drover.service.d',
   dropInPath: '/etc/systemd/system/drover.service.d/10-install.conf',
   /** Its group has the same name. */
@@ -18,8 +21,23 @@ export const SERVICE = {
   runtimeDir: '/run/drover',
 } as const;
 
+/** The user, as sysusers.d(5) has it. */
+export const SYSUSER = `u ${SERVICE.user} - "drover daemon" ${SERVICE.stateDir}`;
+
+/** What the Debian package puts on a machine. It is dpkg's to change or remove. */
+export const PACKAGE = {
+  dir: '/usr/lib/drover',
+  program: '/usr/bin/drover',
+  unitPath: '/usr/lib/systemd/system/drover.service',
+} as const;
+
+/** The package's unit alone is no service: it does not start without the drop-in. */
 export function serviceInstalled(): boolean {
-  return existsSync(SERVICE.unitPath);
+  return existsSync(SERVICE.dropInPath) || (existsSync(SERVICE.unitPath) && !serviceMasked());
+}
+
+export function serviceMasked(): boolean {
+  return existsSync(SERVICE.unitPath) && realpathSync(SERVICE.unitPath) === '/dev/null';
 }
 
 /** Gives a system program's output, or throws what it said. */
@@ -43,7 +61,8 @@ export async function account(database: 'passwd' | 'group', name: string): Promi
 }
 
 /**
- * Stops the service and removes its unit and drop-ins. `purge` takes the user too, and its home unless `keepHome`.
+ * Stops the service and removes its unit and drop-ins, but not the package's unit.
+ * `purge` takes the user too, and its home unless `keepHome`.
  * Returns a line for each thing that it removed, so none when run again.
  */
 export async function removeService({ purge = false, keepHome = false } = {}): Promise<string[]> {
@@ -55,12 +74,16 @@ export async function removeService({ purge = false, keepHome = false } = {}): P
   };
   const installed = serviceInstalled();
   if (installed) {
-    await system('systemctl', 'disable', '--now', SERVICE.unit);
+    const show = (property: string): Promise<string> =>
+      system('systemctl', 'show', '--value', `--property=${property}`, SERVICE.unit);
+    // systemctl refuses to disable a unit that is masked, or that went with the package.
+    if ((await show('LoadState')) === 'loaded') await system('systemctl', 'disable', SERVICE.unit);
+    rmSync(SERVICE.linkPath, { force: true });
+    if ((await show('ActiveState')) !== 'inactive') await system('systemctl', 'stop', SERVICE.unit);
     // A failed unit would stay listed after its file has gone.
-    const state = await system('systemctl', 'show', '--value', '--property=ActiveState', SERVICE.unit);
-    if (state === 'failed') await system('systemctl', 'reset-failed', SERVICE.unit);
+    if ((await show('ActiveState')) === 'failed') await system('systemctl', 'reset-failed', SERVICE.unit);
   }
-  remove(SERVICE.unitPath);
+  if (!serviceMasked()) remove(SERVICE.unitPath);
   remove(SERVICE.dropInDir);
   if (installed) await system('systemctl', 'daemon-reload');
   if (!purge) return removed;

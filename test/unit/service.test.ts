@@ -13,8 +13,7 @@ t.test('a message cannot choose its priority in the journal', async (t) => {
 
 t.test('a path cannot add a line to the unit', async (t) => {
   const paths = {
-    node: '/node',
-    program: '/d.js',
+    command: ['/node', '/d.js'],
     configPath: '/c',
     socket: '/s',
     runtime: [],

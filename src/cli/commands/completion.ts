@@ -4,7 +4,7 @@ import { KINDS } from '../arguments.ts';
 import { type Context, connect } from '../context.ts';
 
 /** Each hands the words so far to `drover __complete`, and offers files if that prints nothing. */
-const SCRIPTS: Record<string, string> = {
+export const COMPLETIONS = {
   bash: `_drover() {
   mapfile -t COMPREPLY < <("\${COMP_WORDS[0]}" __complete -- "\${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
 }
@@ -26,8 +26,8 @@ export function addCompletion(program: Command, context: Context): void {
   program
     .command('completion')
     .description('print a script that completes commands, options and live names')
-    .addArgument(new Argument('<shell>', 'the shell').choices(Object.keys(SCRIPTS)))
-    .action((shell: string) => context.output.result(SCRIPTS[shell] ?? ''));
+    .addArgument(new Argument('<shell>', 'the shell').choices(Object.keys(COMPLETIONS)))
+    .action((shell: keyof typeof COMPLETIONS) => context.output.result(COMPLETIONS[shell]));
 
   program
     .command('__complete', { hidden: true })

@@ -1,0 +1,71 @@
+import { execFileSync } from 'node:child_process';
+import { chmodSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { checkout } from '../lab/places.ts';
+import { PACKAGE } from '../src/setup/places.ts';
+import { type Component, npmComponents } from './copyright.ts';
+import { componentsOf, librariesOf, nodePrefix, PACKAGED_NODE } from './node.ts';
+import { SQLITE_ADDON, sqliteAddon } from './sqlite.ts';
+import { debianFile, type Tree } from './tree.ts';
+
+/** What the bundle leaves out, since it is native or finds something native by its own path. */
+const MODULES = [
+  'better-sqlite3',
+  'bindings',
+  'file-uri-to-path',
+  'koffi',
+  `@koromix/koffi-linux-${process.arch}`,
+];
+
+/** Adds drover, its Node and its modules. Gives the works of others that are among them. */
+export function addProgram(tree: Tree, version: string): Component[] {
+  tree.write(PACKAGE.program, debianFile('drover'), 0o755);
+  return [...addNode(tree), ...npmComponents([...addBundle(tree, version), ...addModules(tree)])];
+}
+
+function addNode(tree: Tree): Component[] {
+  const prefix = nodePrefix(PACKAGED_NODE);
+  const libraries = librariesOf(prefix);
+  for (const file of ['bin/node', ...libraries.map((name) => `lib/${name}`)])
+    addBinary(tree, join(prefix, file), file);
+  chmodSync(tree.path(`${PACKAGE.dir}/bin/node`), 0o755);
+  // conda-forge's OpenSSL looks for CAs here, and the official Node's in /etc/ssl itself.
+  if (libraries.some((name) => name.startsWith('libcrypto.'))) {
+    const ssl = tree.path(`${PACKAGE.dir}/ssl`);
+    mkdirSync(ssl);
+    symlinkSync('/etc/ssl/certs/ca-certificates.crt', join(ssl, 'cert.pem'));
+  }
+  return componentsOf(prefix, PACKAGED_NODE);
+}
+
+/** Gives the files that went into it, relative to the checkout. */
+function addBundle(tree: Tree, version: string): string[] {
+  const [out, sources] = [join(tree.work, 'dist'), join(tree.work, 'sources')];
+  const flags = [`--out=${out}`, `--version=${version}`, `--sources=${sources}`];
+  execFileSync(process.execPath, ['scripts/build.js', ...flags], { cwd: checkout });
+  tree.copy(out, `${PACKAGE.dir}/dist`);
+  // It would name the machine's Node.
+  const entry = readFileSync(join(out, 'drover.js'), 'utf8').replace(/^#!.*\n/, '');
+  tree.write(`${PACKAGE.dir}/dist/drover.js`, entry);
+  tree.write(
+    `${PACKAGE.dir}/package.json`,
+    `${JSON.stringify({ name: 'drover', version, type: 'module' })}\n`,
+  );
+  return readFileSync(sources, 'utf8').split('\n');
+}
+
+function addModules(tree: Tree): string[] {
+  const isLoaded = (name: string): boolean =>
+    /\.c?js$|^package\.json$|^linux_\w+\/koffi\.node$/.test(name) &&
+    !/^(build|cnoke|deps|doc|test|vendor)\b/.test(name);
+  for (const name of MODULES)
+    tree.copy(join(checkout, 'node_modules', name), `${PACKAGE.dir}/node_modules/${name}`, isLoaded);
+  addBinary(tree, sqliteAddon(PACKAGED_NODE), `node_modules/${SQLITE_ADDON}`);
+  return MODULES.map((name) => `node_modules/${name}/package.json`);
+}
+
+function addBinary(tree: Tree, source: string, name: string): void {
+  const installed = join(PACKAGE.dir, name);
+  tree.copy(source, installed);
+  execFileSync('strip', ['--strip-unneeded', '--remove-section=.comment', tree.path(installed)]);
+}
