@@ -33,6 +33,7 @@ function addNode(tree: Tree): Component[] {
   if (libraries.some((name) => name.startsWith('libcrypto.'))) {
     const ssl = tree.path(`${PACKAGE.dir}/ssl`);
     mkdirSync(ssl);
+    symlinkSync('/etc/ssl/certs', join(ssl, 'certs'));
     symlinkSync('/etc/ssl/certs/ca-certificates.crt', join(ssl, 'cert.pem'));
   }
   return componentsOf(prefix, PACKAGED_NODE);
