@@ -5,7 +5,7 @@ import { formatDuration, MINUTE, SECOND } from '../common/units.ts';
 import type { HostSettings } from '../model/hypervisor.ts';
 import type { Operations } from './helper/operations.ts';
 import type { Notice, Reply } from './helper/protocol.ts';
-import { adviceOn, isLocalUri, usableUri } from './uri.ts';
+import { adviceOn, isLocalUri, LIBVIRT_DAEMON, modularDaemonIn, usableUri } from './uri.ts';
 
 type Arguments<Name extends keyof Operations> =
   Parameters<Operations[Name]> extends [unknown, ...infer Rest] ? Rest : never;
@@ -23,7 +23,9 @@ export class LibvirtError extends Fault {
   readonly said: string;
 
   constructor(host: string, code: number, said: string) {
-    super('LibvirtError', `libvirt on host ${host} said: ${said}`);
+    const daemon = modularDaemonIn(said);
+    const advice = daemon ? `; run "systemctl enable --now ${daemon}.socket" on that host` : '';
+    super('LibvirtError', `libvirt on host ${host} said: ${said}${advice}`);
     this.code = code;
     this.said = said;
   }
@@ -133,14 +135,17 @@ export class Link {
 
   #hung(operation: string, deadline: number): Fault {
     const what = `libvirt on host ${this.#host.name} did not answer (${operation})`;
-    return new Fault('HostTimeout', `${what} within ${formatDuration(deadline)}; look at libvirtd's log`);
+    return new Fault(
+      'HostTimeout',
+      `${what} within ${formatDuration(deadline)}; look at the log of ${LIBVIRT_DAEMON}`,
+    );
   }
 
   #lost(detail: string): Fault {
     const { name, uri } = this.#host;
     const message = detail
       ? `cannot use libvirt for host ${name} (${detail}); check that its client library is installed`
-      : `lost the connection to libvirt on host ${name}; check that ${isLocalUri(uri) ? '' : 'it is on, and that '}libvirtd is running`;
+      : `lost the connection to libvirt on host ${name}; check that ${isLocalUri(uri) ? '' : 'it is on, and that '}${LIBVIRT_DAEMON} is running`;
     return new Fault('HostUnreachable', message);
   }
 }

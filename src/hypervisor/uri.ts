@@ -1,5 +1,9 @@
 import { join } from 'node:path';
 import { readablePath } from '../common/service-files.ts';
+import { daemonNamedIn } from './helper/protocol.ts';
+
+/** For advice. Starting libvirtd on a host that uses the modular daemons would stop them. */
+export const LIBVIRT_DAEMON = "libvirt's daemon (virtqemud, or libvirtd on a host without it)";
 
 const TLS_FILES = ['cacert.pem', 'clientcert.pem', 'clientkey.pem'];
 
@@ -41,7 +45,14 @@ export function usableUri(uri: string): string {
 /** What to do about a refused connection, from what libvirt said. */
 export function adviceOn(uri: string, said: string): string {
   const known = isLocalUri(uri) ? undefined : ADVICE.find(([pattern]) => pattern.test(said));
-  return known?.[1] ?? "check that libvirtd is running and that drover's user may use it";
+  const daemon = modularDaemonIn(said) ?? LIBVIRT_DAEMON;
+  return known?.[1] ?? `check that ${daemon} is running and that drover's user may use it`;
+}
+
+/** A daemon such as virtstoraged, whose socket libvirt could not reach. */
+export function modularDaemonIn(said: string): string | undefined {
+  const daemon = daemonNamedIn(said);
+  return daemon === 'libvirt' ? undefined : daemon;
 }
 
 /** libvirt takes a parameter's name in any case, and a + as itself. */

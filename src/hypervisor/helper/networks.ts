@@ -1,5 +1,5 @@
-import { type Handle, holding, listed, network, unless } from './native.ts';
-import { ERROR } from './protocol.ts';
+import { type Handle, holding, listed, NativeError, network, unless } from './native.ts';
+import { daemonNamedIn, ERROR } from './protocol.ts';
 
 const INACTIVE_XML = 1;
 const DHCP_HOST_SECTION = 4;
@@ -26,9 +26,20 @@ function read(handle: Handle): RawNetwork {
   return configs;
 }
 
+/** Null if the host has no network driver, or its virtnetworkd is off. Workers on a bridge need neither. */
+export function ifNetworksServed<T>(call: () => T): T | null {
+  try {
+    return unless(ERROR.unsupported, call);
+  } catch (error) {
+    if (error instanceof NativeError && error.code === ERROR.system && daemonNamedIn(error.message))
+      return null;
+    throw error;
+  }
+}
+
 export const networkOperations = {
   listNetworks: (host: Handle): string[] =>
-    unless(ERROR.unsupported, () => listed(network, host, 0, network.name)) ?? [],
+    ifNetworksServed(() => listed(network, host, 0, network.name)) ?? [],
   readNetwork: (host: Handle, name: string): RawNetwork | null =>
     unless(ERROR.noNetwork, () => holding(network, network.find(host, name), read)),
   editDhcpHost: (host: Handle, name: string, { command, config, index, xml }: HostEdit): number =>

@@ -1,8 +1,8 @@
 import koffi from 'koffi';
 import { domainOperations } from './domains.ts';
-import { connection, type Handle, listenerType, output, unless, uuidOf } from './native.ts';
-import { networkOperations } from './networks.ts';
-import { ERROR, type Notice } from './protocol.ts';
+import { connection, type Handle, listenerType, output, uuidOf } from './native.ts';
+import { ifNetworksServed, networkOperations } from './networks.ts';
+import type { Notice } from './protocol.ts';
 import { storageOperations } from './storage.ts';
 
 const LIFECYCLE = 0;
@@ -23,7 +23,7 @@ function watch(host: Handle): void {
   for (const event of [LIFECYCLE, METADATA_CHANGE])
     connection.onDomain(host, null, event, onDomain, null, null);
   connection.onPool(host, null, LIFECYCLE, onOther, null, null);
-  unless(ERROR.unsupported, () => connection.onNetwork(host, null, LIFECYCLE, onOther, null, null));
+  ifNetworksServed(() => connection.onNetwork(host, null, LIFECYCLE, onOther, null, null));
 }
 
 function readMachine(host: Handle): { cpus: number; memory: number; version: number; capabilities: string } {

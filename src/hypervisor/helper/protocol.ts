@@ -1,6 +1,7 @@
 /** The values of virErrorNumber that drover acts on. */
 export const ERROR = {
   unsupported: 3,
+  system: 38,
   noDomain: 42,
   noNetwork: 43,
   noPool: 49,
@@ -8,6 +9,11 @@ export const ERROR = {
   invalidOperation: 55,
   noMetadata: 80,
 } as const;
+
+/** The daemon whose socket an error names. libvirt translates the words around a path, but not the path. */
+export function daemonNamedIn(message: string): string | undefined {
+  return /\/(virt[a-z]+d|libvirt)-sock\b/.exec(message)?.[1];
+}
 
 export const MARK_NAMESPACE = 'urn:drover:mark';
 
