@@ -97,6 +97,7 @@ function resolveHost(source: Source, host: ConfigFile['hosts'][string], name: st
     ...host,
     name,
     storagePath: source.pathTo(host.storagePath ?? join(data, 'libvirt/images', host.storagePool)),
+    ...(host.consolePath && { consolePath: source.pathTo(host.consolePath) }),
   };
 }
 

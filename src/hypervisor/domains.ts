@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Fault } from '../common/fault.ts';
 import { type Mark, markSchema } from '../model/mark.ts';
+import { poolForConsoles } from './consoles.ts';
 import { placeDisks } from './data-disks.ts';
 import { type DomainFacts, hasSize } from './domain-facts.ts';
 import { domainXml, resized } from './domain-xml.ts';
@@ -43,7 +44,9 @@ export async function define(inventory: Inventory, mark: Mark): Promise<void> {
   }
   await pool.read(names.imageParts(mark.spec.imageDigest));
   const image = inventory.image(mark.spec.imageDigest);
-  const path = (role: Role): string => pool.pathOf(names.worker(mark.id, role));
+  const consoles = await poolForConsoles(inventory);
+  const path = (role: Role): string =>
+    (role === 'console' ? consoles : pool).pathOf(names.worker(mark.id, role));
   const disks = await placeDisks(inventory, mark);
   const xml = domainXml({
     installation,

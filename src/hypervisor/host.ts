@@ -215,6 +215,6 @@ export class LibvirtHost implements Hypervisor {
         await link.call('editDhcpHost', name, edit);
       }
     };
-    await session.write(change, () => inventory.readNetwork(name));
+    await session.write(change, () => inventory.readNetworks());
   }
 }

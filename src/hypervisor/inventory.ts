@@ -23,6 +23,8 @@ export class Inventory {
   readonly context: Context;
   readonly names: VolumeNames;
   readonly pool: Pool;
+  /** Most hosts have no such pool: see consoles.ts. Its name is a stored format. */
+  readonly consoles: Pool;
   readonly #domains = new Map<string, DomainFacts>();
   readonly #networks = new Map<string, DhcpTable[]>();
   #otherPools: Pool[] = [];
@@ -32,6 +34,7 @@ export class Inventory {
     this.context = context;
     this.names = new VolumeNames(context.installation);
     this.pool = new Pool(context.link, context.host.storagePool);
+    this.consoles = new Pool(context.link, `drover-${context.installation}-consoles`);
   }
 
   /**
@@ -42,9 +45,10 @@ export class Inventory {
     const { link } = this.context;
     const refreshed = await this.pool.refresh();
     await this.pool.readAll(thorough ? 'all' : 'new');
+    await this.consoles.refresh();
+    if (this.consoles.facts) await this.consoles.readAll('new');
     const doubt = await this.#readOtherPools(thorough);
-    const networks = await link.call('listNetworks');
-    for (const name of new Set([...networks, ...this.#networks.keys()])) await this.readNetwork(name);
+    await this.readNetworks();
     await this.readDomains([...(await link.call('listDomains')), ...this.#domains.keys()]);
     return refreshed && this.pool.whole
       ? doubt
@@ -65,6 +69,12 @@ export class Inventory {
     return this.#domains.get(uuid);
   }
 
+  async readNetworks(): Promise<void> {
+    const names = await this.context.link.call('listNetworks');
+    for (const name of this.#networks.keys()) if (!names.includes(name)) this.#networks.delete(name);
+    for (const name of names) await this.readNetwork(name);
+  }
+
   async readNetwork(name: string): Promise<DhcpTable[] | undefined> {
     const raw = await this.context.link.call('readNetwork', name);
     if (raw) this.#networks.set(name, dhcpTables(raw));
@@ -75,7 +85,8 @@ export class Inventory {
   /** They matter for data disks, and for overlays on drover's volumes. Not being drover's, they are not refreshed here. */
   async #readOtherPools(thorough: boolean): Promise<Fault | null> {
     const { link } = this.context;
-    const names = (await link.call('listFilePools')).filter((name) => name !== this.pool.name);
+    const own = [this.pool.name, this.consoles.name];
+    const names = (await link.call('listFilePools')).filter((name) => !own.includes(name));
     this.#otherPools = names.map(
       (name) => this.#otherPools.find((it) => it.name === name) ?? new Pool(link, name),
     );
@@ -127,9 +138,15 @@ export class Inventory {
     return null;
   }
 
+  /** A worker that is older than the console pool goes on writing beside its disks. */
+  poolOf(id: string, role: Role): Pool {
+    const apart = role === 'console' && !this.pool.volumes.has(this.names.worker(id, role));
+    return apart && this.consoles.facts ? this.consoles : this.pool;
+  }
+
   /** A seed whose upload was cut off does not count. */
   has(id: string, role: Role): boolean {
-    const size = this.pool.volumes.get(this.names.worker(id, role))?.capacity;
+    const size = this.poolOf(id, role).volumes.get(this.names.worker(id, role))?.capacity;
     return size !== undefined && (role !== 'seed' || (size > 0 && size % SECTOR === 0));
   }
 
@@ -151,7 +168,7 @@ export class Inventory {
     const used = this.inUse();
     const volumes = new Map<string, Set<Role>>();
     const images = new Map<string, { complete: boolean; inUse: boolean }>();
-    for (const name of this.pool.volumes.keys()) {
+    for (const name of [...this.pool.volumes.keys(), ...this.consoles.volumes.keys()]) {
       const worker = this.names.parseWorker(name);
       if (worker) {
         const roles = volumes.get(worker.id) ?? new Set();

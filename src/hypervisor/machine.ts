@@ -14,11 +14,17 @@ export interface Machine {
   arch: 'x86_64' | 'aarch64';
   /** libvirt's, as major * 1,000,000 + minor * 1,000 + release. */
   version: number;
+  /** SELinux confines libvirt's daemons, whether or not it enforces at present. */
+  selinux: boolean;
 }
 
 export async function readMachine(link: Link, host: HostSettings): Promise<Machine> {
   const { capabilities, ...read } = await link.call('readMachine');
-  const machine = { ...read, arch: archOf(first(parseXml(capabilities), 'capabilities')) };
+  const parsed = first(parseXml(capabilities), 'capabilities');
+  const selinux =
+    URL.parse(host.uri)?.pathname !== '/session' &&
+    all(parsed, 'host', 'secmodel', 'model').some((model) => model._ === 'selinux');
+  const machine = { ...read, arch: archOf(parsed), selinux };
   if (host.accelerator !== 'auto') return { ...machine, accelerator: host.accelerator };
   const usable = await kvmUsable(capabilities, (cpu) => link.call('expandCpu', cpu));
   return { ...machine, accelerator: usable ? 'kvm' : 'tcg' };

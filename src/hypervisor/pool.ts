@@ -4,6 +4,7 @@ import { Fault } from '../common/fault.ts';
 import { formatSize, MiB } from '../common/units.ts';
 import type { HostSettings, Space } from '../model/hypervisor.ts';
 import { ERROR } from './helper/protocol.ts';
+import type { RawPool } from './helper/storage.ts';
 import { LibvirtError, type Link } from './link.ts';
 import { first, numberAt, parseXml, type Tree, toXml } from './xml.ts';
 
@@ -21,6 +22,8 @@ export interface VolumeFacts {
 
 export interface PoolFacts {
   path: string;
+  /** The folder's SELinux context, or nothing. */
+  label: string;
   capacity: number;
   available: number;
 }
@@ -153,7 +156,8 @@ export class Pool {
 function poolFacts(xml: string): PoolFacts {
   const pool = first(parseXml(xml), 'pool');
   const path = first(pool, 'target', 'path')?._ ?? '';
-  return { path, capacity: numberAt(pool, 'capacity'), available: numberAt(pool, 'available') };
+  const label = first(pool, 'target', 'permissions', 'label')?._ ?? '';
+  return { path, label, capacity: numberAt(pool, 'capacity'), available: numberAt(pool, 'available') };
 }
 
 function volumeFacts(xml: string): VolumeFacts {
@@ -175,8 +179,21 @@ export async function ensurePool(
   { storagePool: name, storagePath: path }: HostSettings,
 ): Promise<void> {
   const found = await link.call('readPool', name);
+  if (!found) await definePool(link, installation, name, path);
+  await startPool(link, name, found);
+}
+
+export async function definePool(
+  link: Link,
+  installation: string,
+  name: string,
+  path: string,
+): Promise<void> {
   const uuid = poolUuid(installation, name);
-  if (!found) await link.call('definePool', toXml({ pool: { $type: 'dir', name, uuid, target: { path } } }));
+  await link.call('definePool', toXml({ pool: { $type: 'dir', name, uuid, target: { path } } }));
+}
+
+export async function startPool(link: Link, name: string, found: RawPool | null): Promise<void> {
   // Before the start, since only an inactive pool brings the next attempt here.
   if (!found?.autostart) await link.call('autostartPool', name);
   if (!found?.active) await link.call('startPool', name);

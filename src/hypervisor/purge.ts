@@ -1,7 +1,8 @@
 import { Fault } from '../common/fault.ts';
+import { existingConsolePool } from './consoles.ts';
 import type { Inventory } from './inventory.ts';
 import { LibvirtError } from './link.ts';
-import { poolUuid } from './pool.ts';
+import { type Pool, poolUuid } from './pool.ts';
 import { first, parseXml } from './xml.ts';
 
 export interface PurgeOptions {
@@ -18,7 +19,7 @@ export interface Kept {
   pool: string | null;
 }
 
-/** Deletes every volume of the installation's that nothing uses, and then its pool. Call it after a survey. */
+/** Deletes every volume of the installation's that nothing uses, and then its pools. Call it after a survey. */
 export async function purgeStorage(inventory: Inventory, options: PurgeOptions): Promise<Kept> {
   const { link, host } = inventory.context;
   for (const name of options.dataPools) {
@@ -30,9 +31,9 @@ export async function purgeStorage(inventory: Inventory, options: PurgeOptions):
   if (retained && !options.retained)
     throw new Fault('DiskRetained', `${retained.volume} is a retained disk; --force deletes it`);
 
+  const consoles = await existingConsolePool(inventory);
   const own = () =>
-    inventory
-      .pools()
+    [...inventory.pools(), ...consoles]
       .flatMap((pool) => [...pool.volumes.keys()].map((name) => ({ pool, name })))
       .filter(({ name }) => inventory.names.owns(name));
   // Deleting an overlay frees its base image, so this takes more than one round.
@@ -43,10 +44,15 @@ export async function purgeStorage(inventory: Inventory, options: PurgeOptions):
     freed = unused.length > 0;
   }
   const volumes = own().map(({ pool, name }) => ({ pool: pool.name, name }));
-  return { volumes, pool: await removePool(inventory) };
+  const reasons = [];
+  for (const pool of [...consoles, inventory.pool]) reasons.push(await removePool(inventory, pool));
+  return { volumes, pool: reasons.filter(Boolean).join('; ') || null };
 }
 
-async function removePool({ pool, context: { link, installation } }: Inventory): Promise<string | null> {
+async function removePool(
+  { context: { link, installation } }: Inventory,
+  pool: Pool,
+): Promise<string | null> {
   const { name } = pool;
   const { path } = pool.active();
   const found = await link.call('readPool', name);

@@ -2,6 +2,7 @@ import { Fault } from '../common/fault.ts';
 import { formatSize, MiB } from '../common/units.ts';
 import { IGNITION_FILE, type Seed } from '../model/hypervisor.ts';
 import type { Mark } from '../model/mark.ts';
+import { createConsole, existingConsolePool } from './consoles.ts';
 import { ensureDataDisks, requireDataPools } from './data-disks.ts';
 import { imageMissing, ownDomain, stillRunning } from './domains.ts';
 import type { Inventory } from './inventory.ts';
@@ -32,7 +33,7 @@ export async function createVolumes(session: Session, mark: Mark, seed: Seed): P
   await ensureDataDisks(inventory, mark);
   await writing(inventory, mark, async () => {
     await createRoot(inventory, mark);
-    await pool.create(names.worker(mark.id, 'console'), '0600');
+    await createConsole(inventory, mark.id);
     await createSeed(inventory, mark.id, seed);
   });
 }
@@ -43,8 +44,9 @@ export async function restoreVolumes(inventory: Inventory, mark: Mark, seed: See
   // QEMU or virtlogd may have made the log again, unknown to the pool.
   await pool.refresh();
   await pool.read(ROLES.map((role) => names.worker(mark.id, role)));
+  await existingConsolePool(inventory);
   await writing(inventory, mark, async () => {
-    if (!inventory.has(mark.id, 'console')) await pool.create(names.worker(mark.id, 'console'), '0600');
+    if (!inventory.has(mark.id, 'console')) await createConsole(inventory, mark.id);
     if (!inventory.has(mark.id, 'seed')) await createSeed(inventory, mark.id, seed);
   });
 }
@@ -97,9 +99,14 @@ export async function deleteVolumes(inventory: Inventory, id: string): Promise<s
   if (domain?.active) throw stillRunning(domain);
   if (domain?.definition.mark) await requireDataPools(inventory, domain.definition.mark);
   const used = inventory.inUse(id);
-  const own = [...pool.volumes.keys()].filter((name) => names.parseWorker(name)?.id === id).sort();
-  for (const name of own) if (!used.has(name)) await pool.delete(name);
-  const kept = own.filter((name) => used.has(name));
+  const kept: string[] = [];
+  for (const each of [...(await existingConsolePool(inventory)), pool]) {
+    for (const name of [...each.volumes.keys()].sort()) {
+      if (names.parseWorker(name)?.id !== id) continue;
+      if (used.has(name)) kept.push(name);
+      else await each.delete(name);
+    }
+  }
   for (const each of inventory.pools()) {
     for (const name of [...each.volumes.keys()]) {
       const disk = names.parseData(name);
@@ -112,11 +119,13 @@ export async function deleteVolumes(inventory: Inventory, id: string): Promise<s
 }
 
 export async function readConsole(
-  { pool, names, context }: Inventory,
+  inventory: Inventory,
   id: string,
   offset: number,
   limit: number,
 ): Promise<{ data: Buffer; next: number }> {
+  const { names, context } = inventory;
+  const pool = inventory.poolOf(id, 'console');
   const name = names.worker(id, 'console');
   pool.active();
   const size = (await context.link.call('fileSize', pool.name, name)) ?? 0;

@@ -10,6 +10,8 @@ export interface HostSettings {
   storagePool: string;
   /** Where the pool is made if it is missing. */
   storagePath: string;
+  /** Where a pool of their own is made for console logs. */
+  consolePath?: string;
   accelerator: 'auto' | 'kvm' | 'tcg';
 }
 

@@ -12,6 +12,11 @@ export const host = z.strictObject({
     'restart',
     "Where the pool is made if missing. Default: under libvirt's images.",
   ),
+  consolePath: key(
+    v.text.optional(),
+    'restart',
+    'Where a pool for console logs is made. Default: none, except under SELinux.',
+  ),
   accelerator: key(
     v.oneOf('auto', 'kvm', 'tcg').prefault('auto'),
     'restart',
