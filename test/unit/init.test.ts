@@ -1,8 +1,9 @@
-import { once } from 'node:events';
 import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
-import { createServer } from 'node:http';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import t from 'tap';
+import { makerReader } from '../../src/images/catalog.ts';
+import { sourceBytes } from '../../src/images/source.ts';
 import { parseConfig } from '../../src/load/parse.ts';
 import { joinFor } from '../../src/setup/init/cluster.ts';
 import { configText } from '../../src/setup/init/config-text.ts';
@@ -12,6 +13,7 @@ import { Interview } from '../../src/setup/init/interview.ts';
 import { chooseNetwork } from '../../src/setup/init/network.ts';
 import { checkCreatable, NewFiles } from '../../src/setup/init/new-files.ts';
 import { readPublicKeys, UserFiles } from '../../src/setup/init/user.ts';
+import { published, startMakers } from '../support/image-makers.ts';
 
 const KEY = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA me@laptop';
 const bridge = {
@@ -98,34 +100,95 @@ t.test('an IPv6 network and awkward text make a valid config', async (t) => {
   t.match(JSON.stringify(config.pools.get('general')), '"/a: b #c"');
 });
 
-t.test("Debian's checksum list is read only when asked for or accepted", async (t) => {
-  const names = [
-    'generic-amd64.qcow2',
-    'genericcloud-amd64.raw',
-    'genericcloud-amd64.qcow2',
-    'genericcloud-arm64.qcow2',
-  ];
-  let requests = 0;
-  const server = createServer((request, response) => {
-    requests++;
-    response.statusCode = request.url === '/latest/SHA512SUMS' ? 200 : 404;
-    response.end(names.map((name, index) => `${`${index}`.repeat(128)}  debian-13-${name}\r\n`).join(''));
-  }).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  t.teardown(() => server.close());
-  const debianImages = `http://127.0.0.1:${server.address().port}/latest`;
-  const choose = (flags, typed?, arch = 'x86_64') =>
-    chooseImage(interview({ debianImages, ...flags }, typed), new UserFiles({}), arch);
+t.test('an image by name', async (t) => {
+  const makers = await startMakers(t);
+  const imageMirror = makers.url;
+  const read = makerReader({ trustedCAs: [makers.ca.cert] });
+  const pick = (asker, arch = 'x86_64') => chooseImage(asker, new UserFiles({}), arch, read);
+  const choose = (flags, arch?) => pick(interview({ imageMirror, ...flags }), arch);
+  const debian = `${imageMirror}/cloud.debian.org/images/cloud/trixie`;
+  const dated = published(
+    `${debian}/20261123-2671/debian-13-genericcloud-amd64-20261123-2671.qcow2`,
+    'sha512',
+  );
 
-  await t.rejects(choose({}), { message: /--image is needed/ });
-  await t.rejects(choose({ image: `${debianImages}/a.qcow2` }), { message: /--image-checksum is needed/ });
-  t.equal(requests, 0);
-  t.same(await choose({}, ['']), {
-    source: `${debianImages}/debian-13-genericcloud-amd64.qcow2`,
-    checksum: `sha512:${'2'.repeat(128)}`,
+  await t.test('is looked up only when asked for or accepted', async (t) => {
+    await t.rejects(choose({}), { message: /--image is needed.*\n.*debian, ubuntu, .*flatcar$/ });
+    await t.rejects(choose({ image: `${debian}/a.qcow2` }), { message: /--image-checksum is needed/ });
+    await t.rejects(choose({ image: 'ubunto' }), { reason: 'BadFlag', message: /the nearest is ubuntu$/ });
+    t.same(makers.requests, []);
+    t.match(await pick(interview({ imageMirror }, [''])), dated, 'Enter takes Debian, at a dated URL');
   });
-  t.match(await choose({ image: 'debian' }, undefined, 'aarch64'), { source: /arm64/, checksum: /:3{128}/ });
-  await t.rejects(choose({ image: 'debian', debianImages: `${debianImages}/no` }), { message: /HTTP 404/ });
+
+  await t.test('can still be imported after its maker publishes a newer build', async (t) => {
+    const { source, checksum } = await choose({ image: 'debian', imageMirror: makers.plainUrl });
+    const content = 'debian-13-genericcloud-amd64-20261123-2671.qcow2';
+    const folder = 'cloud.debian.org/images/cloud/trixie';
+    makers.files.set(`${folder}/20261123-2671/${content}`, content);
+    makers.files.set(`${folder}/latest/debian-13-genericcloud-amd64.qcow2`, 'a newer build');
+    const reading = { progress() {}, signal: new AbortController().signal };
+    t.equal(await text(sourceBytes({ name: 'base', source, digest: checksum }, reading)), content);
+  });
+
+  await t.test('gets its flavor and user in the config', async (t) => {
+    const lan = await network(interview({}), [nat('198.51.100.200')]);
+    for (const [name, arch, expected] of [
+      ['Debian', 'x86_64', 'cloud-init debian'],
+      ['ubuntu', 'x86_64', 'cloud-init ubuntu'],
+      ['rocky-9', 'x86_64', 'cloud-init rocky'],
+      ['alma', 'aarch64', 'cloud-init almalinux'],
+      ['fedora', 'x86_64', 'cloud-init fedora'],
+      ['fedora-coreos', 'aarch64', 'fedora-coreos core'],
+      ['flatcar', 'x86_64', 'flatcar core'],
+    ]) {
+      const choices = {
+        name: 'home',
+        cluster: { kubeconfig: 'k', join: 'k3s' },
+        uri: 'qemu:///session',
+        network: lan,
+        image: await choose({ image: name }, arch),
+        pool: { cpus: 1, memory: '2GiB', sshKeys: [KEY] },
+      };
+      const { images } = parseConfig(configText(choices, 'file:///schema.json'), '/drover.yaml');
+      const { flavor, sshUser } = images.get('base');
+      t.equal(`${flavor} ${sshUser}`, expected, `${name} on ${arch}`);
+    }
+  });
+
+  await t.test('comes with a warning if it lacks a module', async (t) => {
+    const asker = interview({ imageMirror, image: 'rocky' });
+    await pick(asker);
+    t.match(asker.notes, [/br_netfilter.*rocky-9/]);
+  });
+
+  await t.test('gives way to a file of that name, except for debian', async (t) => {
+    const before = process.cwd();
+    const dir = t.testdir({ ubuntu: '', debian: '' });
+    process.chdir(dir);
+    try {
+      t.equal((await choose({ image: 'ubuntu' })).source, join(dir, 'ubuntu'));
+      t.match(await choose({ image: 'debian' }), dated);
+    } finally {
+      process.chdir(before);
+    }
+  });
+
+  await t.test('--debian-images gives a dated URL where the folder has one', async (t) => {
+    const from = async (debianImages, arch?) => {
+      const asker = interview({ image: 'debian', debianImages });
+      return { ...(await pick(asker, arch)), notes: asker.notes.join() };
+    };
+    t.match(await from(`${debian}/latest/`), { ...dated, notes: /^$/ });
+    t.match(await from(`${debian}/20261123-2671`), { ...dated, notes: /^$/ });
+    const name = 'debian-12-genericcloud-arm64.qcow2';
+    makers.files.set('own/latest/SHA512SUMS', `${'3'.repeat(128)}  ${name}\r\n`);
+    t.match(await from(`${makers.plainUrl}/own/latest`, 'aarch64'), {
+      source: `${makers.plainUrl}/own/latest/${name}`,
+      checksum: `sha512:${'3'.repeat(128)}`,
+      notes: /found no dated image.*will stop matching/,
+    });
+    await t.rejects(from(`${debian}/no`), { message: /status 404; give a path, or a URL and its checksum/ });
+  });
 });
 
 t.test('files are read as users save them', async (t) => {

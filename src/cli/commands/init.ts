@@ -18,10 +18,14 @@ const ANSWERS = {
   '--nameservers <list>': "workers' resolvers, with commas between (default: the network's, or the host's)",
   '--range <first-last>':
     "workers' addresses; needed on a bridge (default on a libvirt network: up to 50 that no Node or DHCP range has)",
-  '--image <source>': 'needed: a path, a URL, or "debian" to look up the current Debian cloud image',
+  '--image <source>':
+    'needed: a path, a URL, or a name to look up: debian, ubuntu, ubuntu-24.04, rocky, rocky-9, alma, alma-9, fedora, fedora-coreos or flatcar',
   '--image-checksum <sum>': 'sha256:HEX or sha512:HEX; needed with a URL',
-  '--image-flavor <flavor>': 'cloud-init, fedora-coreos or flatcar (default: cloud-init)',
+  '--image-flavor <flavor>':
+    "cloud-init, fedora-coreos or flatcar (default: a named image's own, or cloud-init)",
   '--image-install <mode>': 'packages, or preinstalled if the image has Kubernetes (default: packages)',
+  '--image-mirror <url>':
+    "where to look names up: a server with each file at HOST/PATH of its own URL (default: the makers' sites)",
   '--debian-images <url>':
     'the folder with SHA512SUMS that "debian" means (default: Debian 13 at cloud.debian.org)',
   '--memory <size>': "each worker's memory (default: 4GiB, or less if two would not fit)",

@@ -1,45 +1,63 @@
 import { statSync } from 'node:fs';
 import { Fault, messageOf } from '../../common/fault.ts';
-import { SECOND } from '../../common/units.ts';
+import { misspelt } from '../../common/nearest.ts';
 import { isUrl } from '../../config/config.ts';
 import { image } from '../../config/sections/machines.ts';
 import * as v from '../../config/values.ts';
-import type { Machine } from '../../hypervisor/machine.ts';
+import {
+  type Arch,
+  CATALOG,
+  type CatalogEntry,
+  catalogEntry,
+  DEBIAN_ARCH,
+  makerReader,
+} from '../../images/catalog.ts';
+import { debianIn, recogniseDebian } from '../../images/catalog-debian.ts';
+import type { Build, Read } from '../../images/catalog-series.ts';
 import { as, type Interview } from './interview.ts';
 import type { UserFiles } from './user.ts';
 
-const DEBIAN_IMAGES = 'https://cloud.debian.org/images/cloud/trixie/latest';
+const OFFERED = CATALOG.map(({ names }) => names[0]);
 
 /** An entry of the config's `images`. */
 export interface ChosenImage {
   source: string;
   checksum?: string;
   flavor?: string;
+  sshUser?: string;
   install?: string;
 }
 
 export async function chooseImage(
   interview: Interview,
   files: UserFiles,
-  arch: Machine['arch'],
+  arch: Arch,
+  read: Read = makerReader(),
 ): Promise<ChosenImage> {
   const { flags } = interview;
-  const folder = await interview.settle('debianImages', {
-    label: "Debian's images",
-    fallback: DEBIAN_IMAGES,
-    read: as(v.webUrl),
-  });
+  const [mirror, debianFolder] = [
+    await folderIn(interview, 'imageMirror'),
+    await folderIn(interview, 'debianImages'),
+  ];
+  const lookUp = (entry: CatalogEntry): Promise<Omit<Build, 'version'>> =>
+    debianFolder && entry === catalogEntry('debian')
+      ? debianFrom(interview, debianFolder, arch, read)
+      : entry.series(mirror ? `${mirror}/` : 'https://', arch).newest(read);
   const chosen = await interview.ask<ChosenImage>('image', {
-    label: 'Image: a path, a URL, or debian',
+    label: 'Image: a name, a path or a URL',
     offer: 'debian',
-    advice: `"debian" is the current cloud image in ${folder}; its checksum is read from there.`,
-    read(answer) {
-      if (answer.toLowerCase() === 'debian') return debianImage(folder, arch);
+    advice: `Images by name: ${OFFERED.join(', ')}`,
+    async read(answer) {
       if (isUrl(answer)) return { source: answer };
-      const source = files.path(answer);
-      if (!statSync(source, { throwIfNoEntry: false })?.isFile())
-        throw new Error(`there is no file ${source}`);
-      return { source };
+      const path = files.path(answer);
+      // Only "debian" has always been a name. A file called after another image is still that file.
+      if (answer.toLowerCase() !== 'debian' && statSync(path, { throwIfNoEntry: false })?.isFile())
+        return { source: path };
+      const entry = catalogEntry(answer);
+      if (!entry) throw new Error(notFound(answer, path));
+      const { source, checksum } = await lookUp(entry).catch(suggestOwnImage);
+      if (entry.warning) interview.note(`warning: ${entry.warning}`);
+      return { source, checksum, flavor: entry.flavor, sshUser: entry.sshUser };
     },
   });
   if (flags.imageChecksum || (isUrl(chosen.source) && !chosen.checksum)) {
@@ -53,25 +71,37 @@ export async function chooseImage(
   return chosen;
 }
 
-export async function debianImage(folder: string, arch: Machine['arch']): Promise<ChosenImage> {
-  const list = `${folder}/SHA512SUMS`;
-  const ending = `-genericcloud-${arch === 'aarch64' ? 'arm64' : 'amd64'}`;
-  const line = new RegExp(`^([0-9a-f]{128}) [ *](debian-\\d+${ending}[\\d-]*\\.qcow2)\\s*$`, 'm');
-  const [, hex, name] = line.exec(await download(list)) ?? [];
-  if (!name) throw new Fault('ImageUnlisted', `${list} lists no debian-N${ending}.qcow2`);
-  return { source: `${folder}/${name}`, checksum: `sha512:${hex}` };
+async function folderIn(
+  interview: Interview,
+  flag: 'imageMirror' | 'debianImages',
+): Promise<string | undefined> {
+  return interview.flags[flag] && interview.ask(flag, { label: 'Mirror', read: as(v.webUrl) });
 }
 
-async function download(url: string): Promise<string> {
-  try {
-    const response = await fetch(url, { signal: AbortSignal.timeout(30 * SECOND) });
-    if (!response.ok) throw new Error(`HTTP ${response.status}`);
-    // Anyone on the way could swap a checksum that comes in the clear.
-    if (url.startsWith('https:') && !response.url.startsWith('https:'))
-      throw new Error('it redirects to http');
-    return await response.text();
-  } catch (error) {
-    const why = messageOf((error as Error).cause ?? error) || messageOf(error);
-    throw new Fault('ImageUnlisted', `cannot read ${url} (${why}); give a path, or a URL and its checksum`);
-  }
+/** A mirror may have only `latest`, which is then the best that there is. */
+async function debianFrom(
+  interview: Interview,
+  folder: string,
+  arch: Arch,
+  read: Read,
+): Promise<Omit<Build, 'version'>> {
+  const listed = await debianIn(folder, DEBIAN_ARCH[arch], read);
+  const recognised = recogniseDebian(listed.source);
+  if (!recognised || recognised.version) return listed;
+  return recognised.series.newest(read).catch((error) => {
+    interview.note(
+      `warning: found no dated image (${messageOf(error)}); the checksum will stop matching once ${folder} changes`,
+    );
+    return listed;
+  });
+}
+
+function suggestOwnImage(error: unknown): never {
+  throw new Fault('ImageUnlisted', `${messageOf(error)}; give a path, or a URL and its checksum`);
+}
+
+function notFound(answer: string, path: string): string {
+  if (answer.includes('/')) return `there is no file ${path}`;
+  const meant = misspelt(answer, OFFERED);
+  return `there is no file ${path}, and no image of that name; ${meant ? `the nearest is ${meant}` : `the names are ${OFFERED.join(', ')}`}`;
 }

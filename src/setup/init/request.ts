@@ -14,6 +14,7 @@ export interface InitFlags {
   imageChecksum?: string;
   imageFlavor?: string;
   imageInstall?: string;
+  imageMirror?: string;
   debianImages?: string;
   memory?: string;
   sshKey?: string;
