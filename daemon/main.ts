@@ -15,6 +15,7 @@ const code = await run(process.argv.slice(2), {
     init: () => import('./init.ts'),
     doctor: () => import('./doctor.ts'),
     render: () => import('./render.ts'),
+    imageUpdate: () => import('../src/setup/image-update.ts'),
     grant: () => import('../src/setup/grant.ts'),
     uninstall: () => import('../src/setup/uninstall.ts'),
     install: () => import('../src/setup/install.ts'),

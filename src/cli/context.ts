@@ -15,6 +15,7 @@ export interface Loaders {
   init(): Promise<{ init(request: InitRequest): Promise<string> }>;
   doctor(): Promise<{ doctor(configPath: string): Promise<Result[]> }>;
   render(): Promise<{ render(configPath: string, request: RenderRequest): string[] }>;
+  imageUpdate(): Promise<typeof import('../setup/image-update.ts')>;
   grant(): Promise<typeof import('../setup/grant.ts')>;
   uninstall(): Promise<typeof import('../setup/uninstall.ts')>;
   install(): Promise<{

@@ -4,6 +4,7 @@ export const EXAMPLES: Record<string, string[]> = {
   check: ['check --config drover.yaml'],
   render: ['render general --out /tmp/general'],
   init: ['init', 'init --network br0 --range 192.0.2.100-192.0.2.149 --image debian', 'init --account-only'],
+  image: ['image update base', 'image update base --write'],
   install: ['install --dry-run', 'install'],
   uninstall: ['uninstall --keep-workers', 'uninstall --purge --dry-run'],
   doctor: ['doctor'],

@@ -12,6 +12,7 @@ import { addDoctor } from './commands/doctor.ts';
 import { addGet } from './commands/get.ts';
 import { addHolds } from './commands/hold.ts';
 import { addHost } from './commands/host.ts';
+import { addImage } from './commands/image.ts';
 import { addInit } from './commands/init.ts';
 import { addInstall } from './commands/install.ts';
 import { addPlan } from './commands/plan.ts';
@@ -36,6 +37,7 @@ const COMMANDS = [
   addCheck,
   addDoctor,
   addRender,
+  addImage,
   addStatus,
   addGet,
   addDescribe,
