@@ -14,7 +14,7 @@ networks:
     nameservers: [192.0.2.1]
 images:
   ubuntu:
-    source: https://cloud-images.ubuntu.com/releases/noble/release/ubuntu-24.04-server-cloudimg-amd64.img
+    source: https://cloud-images.ubuntu.com/releases/noble/release-20260705/ubuntu-24.04-server-cloudimg-amd64.img
     checksum: sha256:0000000000000000000000000000000000000000000000000000000000000000
 pools:
   general:

@@ -13,7 +13,7 @@ networks:
     nameservers: [192.0.2.1]
 images:
   debian:
-    source: https://cloud.debian.org/images/cloud/trixie/latest/debian-13-genericcloud-amd64.qcow2
+    source: https://cloud.debian.org/images/cloud/trixie/20260712-2537/debian-13-genericcloud-amd64-20260712-2537.qcow2
     checksum: sha256:0000000000000000000000000000000000000000000000000000000000000000
 pools:
   general:

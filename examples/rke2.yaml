@@ -18,7 +18,7 @@ networks:
     nameservers: [192.0.2.1]
 images:
   rocky:
-    source: https://dl.rockylinux.org/pub/rocky/9/images/x86_64/Rocky-9-GenericCloud-Base.latest.x86_64.qcow2
+    source: https://dl.rockylinux.org/pub/rocky/9.8/images/x86_64/Rocky-9-GenericCloud-Base-9.8-20260525.0.x86_64.qcow2
     checksum: sha256:0000000000000000000000000000000000000000000000000000000000000000
 pools:
   general:

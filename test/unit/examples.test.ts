@@ -3,6 +3,8 @@ import { basename, join } from 'node:path';
 import t from 'tap';
 import { check } from '../../daemon/check.ts';
 import { render } from '../../daemon/render.ts';
+import { recognise } from '../../src/images/catalog.ts';
+import { parseConfig } from '../../src/load/parse.ts';
 
 const folder = join(import.meta.dirname, '../../examples');
 const examples = readdirSync(folder).filter((name) => name.endsWith('.yaml'));
@@ -22,6 +24,16 @@ for (const name of examples) {
     for (const file of files) t.equal(statSync(file).mode & 0o777, 0o600);
   });
 }
+
+t.test("each example's image is at a dated URL that `drover image update` knows", async (t) => {
+  for (const name of examples) {
+    const [{ source }] = parseConfig(
+      readFileSync(join(folder, name), 'utf8'),
+      join(folder, name),
+    ).images.values();
+    t.match(recognise(source), { version: /\d{8}/ }, name);
+  }
+});
 
 t.test('render shows no password, and takes a worker and a version', async (t) => {
   const request = { pool: 'general', out: t.testdir(), worker: 'general-7', kubernetesVersion: '1.33.2' };
