@@ -1,30 +1,26 @@
-import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { unpackDebs } from './debs.ts';
 import { cacheDir } from './places.ts';
-import { attempt, type Outcome, runShown } from './run.ts';
+import { attempt, type Outcome } from './run.ts';
 
-const dir = join(cacheDir, 'cloud-init');
+/** They have cloud-init 22.4, 25.1 and the newest. */
+export const CLOUD_INIT_SUITES = ['bookworm', 'trixie', 'sid'] as const;
+type Suite = (typeof CLOUD_INIT_SUITES)[number];
+
+const dirOf = (suite: Suite): string => join(cacheDir, `cloud-init-${suite}`);
 
 /** Unpacked, never installed: it would set about configuring this machine at its next boot. */
 export function installCloudInit(): void {
-  if (existsSync(dir)) return;
-  console.error(`Unpacking cloud-init in ${dir}.`);
-  mkdirSync(cacheDir, { recursive: true });
-  const work = mkdtempSync(join(cacheDir, 'partial-'));
-  const script = `cd "$1"
-    apt-cache show cloud-init-base >/dev/null 2>&1 && name=cloud-init-base || name=cloud-init
-    apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$name"
-    dpkg-deb --extract ./*.deb root`;
-  try {
-    runShown('sh', ['-ec', script, '-', work]);
-    renameSync(join(work, 'root'), dir);
-  } finally {
-    rmSync(work, { recursive: true });
-  }
+  for (const suite of CLOUD_INIT_SUITES) unpackDebs(dirOf(suite), suite, ['cloud-init']);
+}
+
+/** Runs a suite's `cloud-init` command. */
+export function cloudInit(suite: Suite, ...args: string[]): Promise<Outcome> {
+  const path = `PYTHONPATH=${dirOf(suite)}/usr/lib/python3/dist-packages`;
+  return attempt('env', [path, '/usr/bin/python3', join(dirOf(suite), 'usr/bin/cloud-init'), ...args]);
 }
 
 /** Runs `cloud-init schema` on a file of user data. */
 export function cloudInitSchema(file: string): Promise<Outcome> {
-  const python = [`PYTHONPATH=${dir}/usr/lib/python3/dist-packages`, '/usr/bin/python3'];
-  return attempt('env', [...python, join(dir, 'usr/bin/cloud-init'), 'schema', '--config-file', file]);
+  return cloudInit('bookworm', 'schema', '--config-file', file);
 }

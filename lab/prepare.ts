@@ -6,6 +6,7 @@ import { installHelm } from './helm.ts';
 import { installIgnition } from './ignition.ts';
 import { buildImage } from './image.ts';
 import { buildInstaller } from './installer.ts';
+import { installNetworkTools } from './network-tools.ts';
 import { fillNpmCache } from './npm.ts';
 import { buildPackages } from './packages.ts';
 
@@ -16,6 +17,7 @@ try {
   buildPackages();
   installIgnition();
   installCloudInit();
+  installNetworkTools();
   fillNpmCache();
   buildInstaller();
   buildImage('worker');

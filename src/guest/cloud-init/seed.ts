@@ -1,10 +1,10 @@
-import { familyOf } from '../../common/ip.ts';
 import type { Seed } from '../../model/hypervisor.ts';
 import type { Slot } from '../../model/worker.ts';
 import { FIRST_BOOT_UNIT, markCommand, withRunner } from '../first-boot.ts';
 import { combine, type Guest, type GuestFile, type Setup } from '../guest.ts';
 import { toYaml } from '../yaml.ts';
 import { mergeParts } from './merge.ts';
+import { networkConfig, networkRepairs } from './network.ts';
 import { readCloudSnippets } from './snippets.ts';
 
 export function cloudInitSeed(guest: Guest, setup: Setup): Seed {
@@ -22,7 +22,7 @@ export function cloudInitSeed(guest: Guest, setup: Setup): Seed {
     ...namesOf(guest.slot),
     ...(keys.length > 0 && { ssh_authorized_keys: keys }),
     ...(keys.length > 0 && users.length > 0 && !users.includes('default') && { users: ['default'] }),
-    bootcmd: [`[ -e /etc/drover ] || ${markCommand('start', 'cloud-init')}`],
+    bootcmd: [`[ -e /etc/drover ] || ${markCommand('start', 'cloud-init')}`, networkRepairs(guest)],
     write_files: [...files, ...unitFiles].map(fileEntry),
   };
   const last = {
@@ -58,39 +58,4 @@ function fileEntry({ path, mode, content }: GuestFile): object {
     content: Buffer.from(content).toString('base64'),
   };
   return { path, permissions: `0${mode.toString(8)}`, content, ...encoded };
-}
-
-function networkConfig({ slot, pool }: Guest): object {
-  const [ethernets, vlans]: [Record<string, object>, Record<string, object>] = [{}, {}];
-  for (const [index, { network: name, mac, addresses }] of slot.nics.entries()) {
-    const network = pool.networks.find((each) => each.name === name);
-    const families = addresses.map((address) => ({ address, ...network?.[familyOf(address)] }));
-    const routes = families.flatMap(({ gateway }) => {
-      if (gateway === undefined) return [];
-      // The first network's default route wins.
-      return {
-        to: familyOf(gateway) === 'ipv4' ? '0.0.0.0/0' : '::/0',
-        via: gateway,
-        metric: 100 * (index + 1),
-      };
-    });
-    // No search domain: pods would inherit it, and a wildcard in the zone would capture their lookups.
-    const nameservers = network?.nameservers ?? [];
-    const { vlan, mtu } = network ?? {};
-    const port = `eth${index}`;
-    const common = { dhcp4: false, dhcp6: false, ...(mtu !== undefined && { mtu }) };
-    const link = { match: { macaddress: mac }, 'set-name': port, ...common };
-    const settings = {
-      addresses: families.map(({ address, subnet }) => `${address}/${subnet?.prefix}`),
-      ...(routes.length > 0 && { routes }),
-      ...(nameservers.length > 0 && { nameservers: { addresses: nameservers } }),
-    };
-    if (vlan === undefined) ethernets[port] = { ...link, ...settings };
-    else {
-      // The untagged network's router must not give the port an address or a route.
-      ethernets[port] = { ...link, 'accept-ra': false };
-      vlans[`${port}.${vlan}`] = { id: vlan, link: port, ...common, ...settings };
-    }
-  }
-  return { version: 2, ethernets, ...(Object.keys(vlans).length > 0 && { vlans }) };
 }

@@ -1,33 +1,6 @@
 import { type Family, familyOf } from '../../common/ip.ts';
 import type { Guest, GuestFile } from '../guest.ts';
-
-interface Link {
-  mac: string;
-  mtu: number | undefined;
-  vlan: number | undefined;
-  /** The first network's default route wins. */
-  metric: number;
-  addresses: { family: Family; cidr: string; gateway: string | undefined }[];
-  nameservers: readonly string[];
-}
-
-function linksOf({ slot, pool }: Guest): Link[] {
-  return slot.nics.map(({ network: name, mac, addresses }, index) => {
-    const network = pool.networks.find((each) => each.name === name);
-    return {
-      mac,
-      mtu: network?.mtu,
-      vlan: network?.vlan,
-      metric: 100 * (index + 1),
-      addresses: addresses.map((address) => {
-        const family = familyOf(address);
-        const { subnet, gateway } = network?.[family] ?? {};
-        return { family, cidr: `${address}/${subnet?.prefix}`, gateway };
-      }),
-      nameservers: network?.nameservers ?? [],
-    };
-  });
-}
+import { type Link, linksOf } from '../links.ts';
 
 function section(name: string, ...lines: (string | false | undefined)[]): string {
   return `[${name}]\n${lines.filter(Boolean).join('\n')}\n`;
