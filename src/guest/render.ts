@@ -7,6 +7,7 @@ import { ignitionSeed } from './ignition/seed.ts';
 import { agentJoin } from './join/agent.ts';
 import { kubeadmJoin } from './join/kubeadm.ts';
 import { kubeletJoin } from './join/kubelet.ts';
+import { networkManagerSetup } from './network-manager.ts';
 import { packagesSetup } from './packages.ts';
 import { proxySetup } from './site/proxy.ts';
 import { timeSetup } from './site/time.ts';
@@ -36,6 +37,7 @@ export function setupOf(guest: Guest): Setup {
     hardwareSetup(guest),
     packagesSetup(guest),
     systemSetup(guest),
+    networkManagerSetup(guest),
     JOINS[guest.cluster.join](guest),
     standbySetup(guest),
     joinCommands(guest),
