@@ -23,25 +23,53 @@ export const STEPS = {
 
 export type StepName = keyof typeof STEPS;
 
+/** Why a k3s or RKE2 agent has not joined, by the word that the guest marks. */
+const AGENT_ERRORS = {
+  unreachable: 'the agent cannot reach its server, so check cluster.supervisor or cluster.endpoint',
+  ca: "the agent's server has another CA than drover's kubeconfig, so check that and cluster.supervisor",
+  certificate: "the agent does not accept its server's certificate, so check the servers' tls-san",
+  clock: "by the worker's clock, the certificate of the agent's server is expired or not yet valid",
+  token: "the agent's server refuses its token, so check that it is a server of this cluster",
+  password: "the agent's server has another node password for this name, so check for a Node of that name",
+  configuration: 'the agent cannot get its configuration from its server',
+  exited: "the agent has exited with an error, so check the pool's agent and kubelet settings",
+} as const;
+
+export type AgentError = keyof typeof AGENT_ERRORS;
+
 export interface BootProgress {
   step: StepName;
   state: 'start' | 'done' | 'failed';
+  agentError?: AgentError;
 }
 
 export const MARKER = 'drover-step';
+/** In place of a step's state. An error's word or `none` follows it. */
+export const AGENT_MARK = 'agent-error';
 
-// Console text may hold secrets, so nothing but a known step's name is ever taken from it.
-const PATTERN = new RegExp(`${MARKER}: (start|done|failed) (${Object.keys(STEPS).join('|')});`, 'g');
+// Console text may hold secrets, so nothing but the known name of a step or an error is ever taken from it.
+const PATTERN = new RegExp(
+  `${MARKER}: (?:(start|done|failed) (${Object.keys(STEPS).join('|')})|${AGENT_MARK} (?:none|(${Object.keys(AGENT_ERRORS).join('|')})));`,
+  'g',
+);
 
-/** The last step marked in a piece of console output. */
-export function lastProgress(text: string): BootProgress | null {
-  const last = [...text.matchAll(PATTERN)].at(-1);
-  return last ? { state: last[1] as BootProgress['state'], step: last[2] as StepName } : null;
+/** Where first boot stands after a further piece of console output. */
+export function lastProgress(text: string, before: BootProgress | null = null): BootProgress | null {
+  let progress = before;
+  for (const [, state, step, error] of text.matchAll(PATTERN)) {
+    const latest = step ? ({ state, step } as BootProgress) : progress;
+    // The agent runs beside the last steps. An earlier step means that the guest has booted again.
+    const kept = step === 'agent' || step === 'after-join' ? progress?.agentError : undefined;
+    const agentError = (error as AgentError | undefined) ?? kept;
+    progress = latest && { state: latest.state, step: latest.step, ...(agentError && { agentError }) };
+  }
+  return progress;
 }
 
 export function describeProgress(progress: BootProgress | null): string {
   if (progress === null) return 'booting; first boot has not begun';
-  const { step, state } = progress;
+  const { step, state, agentError } = progress;
+  if (agentError && state !== 'failed') return AGENT_ERRORS[agentError];
   if (state === 'start') return `first-boot step ${step}: ${STEPS[step]}`;
   return `first-boot step ${step} ${state === 'done' ? 'is done' : 'failed'}`;
 }

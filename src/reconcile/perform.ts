@@ -107,5 +107,5 @@ async function readProgress(host: Hypervisor, id: string, from: ConsolePosition)
     Math.max(0, from.offset - CONSOLE_OVERLAP),
     CONSOLE_PIECE,
   );
-  return { offset: next, progress: lastProgress(data.toString('latin1')) ?? from.progress };
+  return { offset: next, progress: lastProgress(data.toString('latin1'), from.progress) };
 }

@@ -8,6 +8,7 @@ import { toYaml } from '../yaml.ts';
 import { agentInstall } from './agent-install.ts';
 import { type AgentOptions, agentOptions, type Distribution } from './agent-options.ts';
 import { secureToken } from './agent-token.ts';
+import { agentWatch } from './agent-watch.ts';
 
 const SYSCTLS = '/etc/sysctl.d/90-drover-kubelet.conf';
 
@@ -58,6 +59,7 @@ systemctl restart --no-block ${distribution}-agent.service
   const hardened = options.profile === 'cis' || options['protect-kernel-defaults'] === true;
   return combine(
     { files, steps: [{ name: 'agent', script }] },
+    agentWatch(distribution),
     agentInstall(distribution, guest),
     hardened ? KERNEL_DEFAULTS : {},
   );
