@@ -26,6 +26,7 @@ import { BlanketReview } from './blanket.ts';
 import { ClaimRecord } from './claim.ts';
 import {
   type DnsFacts,
+  type DnsService,
   dnsFacts,
   dnsServiceSource,
   kubeadmConfigSource,
@@ -64,7 +65,7 @@ export class KubeCluster implements Cluster {
   readonly #volumes: Mirror<V1PersistentVolume, Volume>;
   readonly #kubeletConfig: Mirror<V1ConfigMap, DnsFacts>;
   readonly #kubeadmConfig: Mirror<V1ConfigMap, RangeFacts>;
-  readonly #dnsServices: Mirror<V1Service, string[]>;
+  readonly #dnsServices: Mirror<V1Service, DnsService>;
   readonly #tokens: TokenSecrets;
   readonly #rbac: TokenRbac;
   readonly #blanket: BlanketReview;

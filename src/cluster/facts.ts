@@ -48,28 +48,38 @@ export const kubeadmConfigSource: Source<V1ConfigMap, RangeFacts> = {
   },
 };
 
-/** Distributions name this Service as they like, but all give it this label. */
-export const dnsServiceSource: Source<V1Service, string[]> = {
+export interface DnsService {
+  label: string | undefined;
+  addresses: string[];
+}
+
+/** Distributions name this Service as they like. Most label it kube-dns; Typhoon and CoreDNS's chart, coredns. */
+export const dnsServiceSource: Source<V1Service, DnsService> = {
   target: {
     apiVersion: 'v1',
     resource: 'services',
     namespace: SYSTEM_NAMESPACE,
-    query: { labelSelector: 'k8s-app=kube-dns' },
+    query: { labelSelector: 'k8s-app in (kube-dns,coredns)' },
   },
-  slim({ spec }: V1Service): string[] | null {
+  slim({ metadata, spec }: V1Service): DnsService | null {
     const addresses = addressesIn(spec?.clusterIPs ?? []);
-    return addresses.length > 0 && spec?.ports?.some(({ port }) => port === 53) ? addresses : null;
+    const serves = addresses.length > 0 && spec?.ports?.some(({ port }) => port === 53);
+    return serves ? { label: metadata?.labels?.['k8s-app'], addresses } : null;
   },
 };
 
 export function dnsFacts(
   configs: ReadonlyMap<string, DnsFacts>,
-  services: ReadonlyMap<string, string[]>,
+  services: ReadonlyMap<string, DnsService>,
 ): DnsFacts {
   const [config] = configs.values();
-  const [first = []] = services.values();
+  // A CoreDNS beside the cluster's own may serve something else.
+  const usual = [...services].filter(([, { label }]) => label === 'kube-dns');
+  const candidates = new Map(usual.length > 0 ? usual : services);
+  const [first] = candidates.values();
+  const service = candidates.get('kube-dns') ?? first;
   return {
-    dns: config?.dns.length ? config.dns : (services.get('kube-dns') ?? first),
+    dns: config?.dns.length ? config.dns : (service?.addresses ?? []),
     domain: config?.domain ?? null,
   };
 }

@@ -3,10 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1ResourceAttributes, V1Secret, V1SubjectAccessReview } from '@kubernetes/client-node';
 import { KubeApi } from '../../cluster/api.ts';
 import { ApiFault, nullOn } from '../../cluster/api-faults.ts';
-import { kubeadmConfigSource, kubeletConfigSource } from '../../cluster/facts.ts';
+import { kubeadmConfigSource, kubeletConfigSource, lookUpFacts } from '../../cluster/facts.ts';
 import { SYSTEM_NAMESPACE } from '../../cluster/ownership.ts';
 import { listed } from '../../common/text.ts';
 import { MINUTE, SECOND } from '../../common/units.ts';
+import { clusterDns } from '../../config/cluster-dns.ts';
 import { groupsOfToken, TOKEN_USER } from '../../model/bootstrap.ts';
 import { newTokenId, newTokenSecret } from '../../reconcile/plan/random.ts';
 import { type Check, type Finding, fail, pass, warn } from '../check.ts';
@@ -26,7 +27,19 @@ export function joinChecks(site: Site): Check[] {
   ];
   if (site.config.cluster.join === 'kubeadm')
     checks.push({ ...common, name: 'kubeadm', run: (signal) => kubeadm(site, signal) });
+  // An agent is told of the DNS service by its server.
+  if (site.config.cluster.join.startsWith('kube'))
+    checks.push({ ...common, name: 'cluster-dns', run: (signal) => podDns(site, signal) });
   return checks;
+}
+
+async function podDns({ api, config, credentials }: Site, signal: AbortSignal): Promise<Finding> {
+  const servers = clusterDns(config, await lookUpFacts(api, credentials.kubeconfig, signal));
+  if (servers.length > 0) return pass(`pods on new workers use ${listed(servers)} for DNS`);
+  return warn(
+    "the cluster's DNS service was not found, so pods on new workers cannot look up Services",
+    'set cluster.dns to its address, or add components.coredns',
+  );
 }
 
 async function tokenAuth({ api, config, credentials }: Site, signal: AbortSignal): Promise<Finding> {
