@@ -105,7 +105,7 @@ t.test('a mistake names the file and the key', async (t) => {
     [fcos('boot_device: {layout: x86_64}'), 'boot_device: drover does not expand this'],
     [
       fcos('storage: {filesystems: [{device: /a, format: xfs, with_mount_unit: true}]}'),
-      'storage.filesystems.0.with_mount_unit: drover does not expand this',
+      'storage.filesystems.0.with_mount_unit: needs a format, and a path',
     ],
     [fcos('ignition: {config: {replace: {source: "data:,"}}}'), 'ignition.config: another config'],
     [fcos('passwd: {users: [{name: a, homeDir: /a}]}'), 'passwd.users.0: homeDir is not a key of Butane'],

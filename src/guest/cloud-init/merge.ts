@@ -27,13 +27,14 @@ function mergeAt(path: string[], given: { origin: string; value: unknown }[], co
   const values = given.map(({ value }) => value);
   if (given.length === 1) return values[0];
   if (values.every(Array.isArray)) return values.flat();
-  if (values.every(isPlainMapping)) {
-    const keys = new Set(values.flatMap((value) => Object.keys(value)));
-    const under = (key: string): typeof given =>
+  const maps = values.map(asMap);
+  if (maps.every((map) => map !== undefined)) {
+    const keys = new Set(maps.flatMap((map) => [...map.keys()]));
+    const under = (key: unknown): typeof given =>
       given.flatMap(({ origin }, index) =>
-        Object.hasOwn(values[index] ?? {}, key) ? { origin, value: values[index]?.[key] } : [],
+        maps[index]?.has(key) ? { origin, value: maps[index].get(key) } : [],
       );
-    return Object.fromEntries([...keys].map((key) => [key, mergeAt([...path, key], under(key), conflicts)]));
+    return mappingOf([...keys].map((key) => [key, mergeAt([...path, String(key)], under(key), conflicts)]));
   }
   const other = given.find(({ value }) => !isDeepStrictEqual(value, values[0]));
   if (other)
@@ -41,8 +42,16 @@ function mergeAt(path: string[], given: { origin: string; value: unknown }[], co
   return values[0];
 }
 
-function isPlainMapping(value: unknown): value is Settings {
-  return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+/** An object's keys are text, and cloud-init runs `snap.commands` in the order of theirs, where "10" is before "2". */
+export function mappingOf(entries: [unknown, unknown][]): object {
+  return entries.every(([key]) => typeof key === 'string') ? Object.fromEntries(entries) : new Map(entries);
+}
+
+function asMap(value: unknown): Map<unknown, unknown> | undefined {
+  if (value instanceof Map) return value;
+  const plain =
+    typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+  return plain ? new Map(Object.entries(value)) : undefined;
 }
 
 function doubledFiles(parts: readonly Part[]): string[] {

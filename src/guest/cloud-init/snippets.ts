@@ -5,7 +5,7 @@ import { misspelt } from '../../common/nearest.ts';
 import { MAX_YAML_ALIASES, parseYaml } from '../../common/yaml.ts';
 import type { Snippet } from '../../config/snippets.ts';
 import type { Setup } from '../guest.ts';
-import type { Part } from './merge.ts';
+import { mappingOf, type Part } from './merge.ts';
 
 const lines = z.array(
   z.union([z.string(), z.array(z.coerce.string())], 'expected a line or a list of arguments'),
@@ -77,12 +77,18 @@ function dataOf({ name }: Snippet, document: Document): Record<string, unknown> 
   try {
     const data = z
       .record(z.string(), z.unknown())
-      .safeParse(document.toJS({ maxAliasCount: MAX_YAML_ALIASES }) ?? {}).data;
+      .safeParse(withObjects(document.toJS({ maxAliasCount: MAX_YAML_ALIASES, mapAsMap: true })) ?? {}).data;
     if (!data) throw new Error('expected cloud-config, or a script that starts with #!');
     return Object.fromEntries(Object.entries(data).filter(([, value]) => value !== null));
   } catch (error) {
     throw new Fault('InvalidSnippet', `${name}: ${messageOf(error)}`);
   }
+}
+
+function withObjects(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withObjects);
+  if (!(value instanceof Map)) return value;
+  return mappingOf([...value].map(([key, item]) => [key, withObjects(item)]));
 }
 
 function keyProblem(key: string): string[] {
@@ -94,9 +100,11 @@ function keyProblem(key: string): string[] {
 /** Scalars that this parser, and not cloud-init's or the user, would take for something other than text. */
 function keepAsTyped(document: Document): void {
   visit(document, {
-    Scalar(_, scalar, path) {
+    Scalar(role, scalar, path) {
       const keys = path.flatMap((node) => ('key' in node && isScalar(node.key) ? node.key.value : []));
-      const textual = keys[0] === 'runcmd' || keys[0] === 'bootcmd' || keys.at(-1) === 'permissions';
+      const isName = role === 'key' && (keys.length === 1 || keys[0] === 'write_files');
+      const textual =
+        isName || keys[0] === 'runcmd' || keys[0] === 'bootcmd' || keys.at(-1) === 'permissions';
       if (scalar.value !== null && (textual || /^([yn]|\d+e\d+)$/i.test(scalar.source ?? '')))
         scalar.value = typeof scalar.value === 'string' ? scalar.value : scalar.source;
     },

@@ -5,7 +5,7 @@ import { type Complain, type KeyPath, type Mapping, placeOf, rewrite } from './t
 
 const NUMBERS = /^(mode|[ug]?id|number|(size|start)_mib|spares|threshold|http_(total|response_headers))$/;
 const FLAGS =
-  /^(overwrite|append|hard|enabled?|mask|wipe_\w+|should_exist|resize|no_(?!proxy)\w+|system|discard|tpm2|needs_network)$/;
+  /^(overwrite|append|hard|enabled?|mask|wipe_\w+|should_exist|resize|no_(?!proxy)\w+|system|discard|tpm2|needs_network|with_mount_unit)$/;
 
 /** Butane reads a scalar by the type of its key: `mode: 0644` is octal, and `inline: 1.10` is that text. */
 export function typeScalars(document: Document): void {
@@ -34,8 +34,15 @@ function ignitionKey(key: string): string {
 
 const RESOURCES = /^(storage\.files\.(contents|append)|storage\.luks\.keyFile|.*\.certificateAuthorities)$/;
 
+export interface FromButane {
+  config: unknown;
+  /** The indexes of the filesystems that have `with_mount_unit`. */
+  mounted: number[];
+}
+
 /** Butane's keys and its ways to embed a file, in Ignition's terms. The result is still to be checked. */
-export function fromButane(data: Mapping, { locals }: Snippet, complain: Complain): unknown {
+export function fromButane(data: Mapping, { locals }: Snippet, complain: Complain): FromButane {
+  const mounted: number[] = [];
   const read = (name: unknown, at: KeyPath): Buffer => {
     const found = locals.find((local) => local.name === name) ?? { problem: 'expected the name of a file' };
     if ('base64' in found) return Buffer.from(found.base64, 'base64');
@@ -64,6 +71,11 @@ export function fromButane(data: Mapping, { locals }: Snippet, complain: Complai
       const { contents_local: name, ...rest } = mapping;
       return { ...rest, contents: readText(name, [...at, 'contents_local']) };
     }
+    if (place === 'storage.filesystems' && typeof mapping.with_mount_unit === 'boolean') {
+      const { with_mount_unit: wanted, ...rest } = mapping;
+      if (wanted) mounted.push(Number(at.at(-1)));
+      return rest;
+    }
     if (place === 'passwd.users' && 'ssh_authorized_keys_local' in mapping) {
       const { ssh_authorized_keys_local: names, ssh_authorized_keys: keys = [], ...rest } = mapping;
       const lines = [names]
@@ -74,7 +86,7 @@ export function fromButane(data: Mapping, { locals }: Snippet, complain: Complai
     return mapping;
   };
 
-  return rewrite(data, (mapping, at) => {
+  const config = rewrite(data, (mapping, at) => {
     for (const key of Object.keys(mapping)) {
       if (/[A-Z]/.test(key)) complain(at, `${key} is not a key of Butane, whose keys are in snake_case`);
     }
@@ -82,4 +94,5 @@ export function fromButane(data: Mapping, { locals }: Snippet, complain: Complai
       Object.entries(expand(mapping, at)).map(([key, value]) => [ignitionKey(key), value]),
     );
   });
+  return { config, mounted };
 }

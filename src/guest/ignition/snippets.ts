@@ -3,9 +3,10 @@ import { Fault, messageOf } from '../../common/fault.ts';
 import { isMapping } from '../../common/values.ts';
 import { MAX_YAML_ALIASES, parseYaml } from '../../common/yaml.ts';
 import type { Snippet } from '../../config/snippets.ts';
-import { butaneKey, fromButane, typeScalars } from './butane.ts';
+import { butaneKey, type FromButane, fromButane, typeScalars } from './butane.ts';
 import { fromContainerLinux } from './container-linux.ts';
 import type { Part } from './merge.ts';
+import { withMountUnits } from './mount-units.ts';
 import { configSchema, newerFeatures } from './spec.ts';
 import { type Complain, type KeyPath, type Mapping, placeOf, pruned } from './tree.ts';
 
@@ -18,8 +19,7 @@ const BUTANE = {
 };
 
 /** A config in Ignition's terms, and the minor version of the spec that its author wrote for. */
-interface Translation {
-  config: unknown;
+interface Translation extends FromButane {
   spec: number;
 }
 
@@ -31,7 +31,7 @@ const CLOUD_CONFIG = "this is cloud-config, but the pool's image is configured b
 const REFUSED: Record<string, string> = {
   'ignition.config': "another config could undo drover's unseen; list it as a snippet of its own",
   'storage.trees': SUGAR,
-  'storage.filesystems.with_mount_unit': SUGAR,
+  'storage.filesystems.with_mount_unit': 'expected true or false, and only in Butane',
   'systemd.quadlets': SUGAR,
   boot_device: SUGAR,
   grub: SUGAR,
@@ -61,7 +61,9 @@ export function readIgnitionSnippets(snippets: readonly Snippet[], flavor: Ignit
       if (spec > read.spec)
         complain(at, `this needs Ignition spec 3.${spec}.0, which is newer than the snippet's`);
     }
-    return config ? { origin: snippet.name, config, spell } : [];
+    return config
+      ? { origin: snippet.name, config: withMountUnits(config, read.mounted, complain), spell }
+      : [];
   });
   if (problems.length > 0) throw new Fault('InvalidSnippet', problems.join('\n'));
   return parts;
@@ -88,7 +90,7 @@ function dataOf({ name, text }: Snippet, problems: string[]): Mapping | undefine
 function fromJson(data: Mapping, complain: Complain): Translation | undefined {
   const { version, ...ignition } = data.ignition as Mapping;
   const [, minor] = /^3\.([0-6])\.0$/.exec(`${version}`) ?? [];
-  if (minor) return { config: { ...data, ignition }, spec: Number(minor) };
+  if (minor) return { config: { ...data, ignition }, mounted: [], spec: Number(minor) };
   complain(['ignition', 'version'], 'expected 3.0.0 to 3.6.0; for spec 2, give its Container Linux Config');
   return undefined;
 }
@@ -101,13 +103,13 @@ function fromYaml(
 ): Translation | undefined {
   const { variant, version, ...rest } = data;
   if (variant === undefined && version === undefined)
-    return { config: fromButane(fromContainerLinux(rest, complain), snippet, complain), spec: 3 };
+    return { ...fromButane(fromContainerLinux(rest, complain), snippet, complain), spec: 3 };
   const { variant: wanted, specs } = BUTANE[flavor];
   const spec = specs.find((_, minor) => version === `1.${minor}.0`);
   if (variant !== wanted)
     complain(['variant'], `expected ${wanted}, since the pool's image has flavor ${flavor}`);
   else if (spec === undefined) complain(['version'], `expected 1.0.0 to 1.${specs.length - 1}.0`);
-  else return { config: fromButane(rest, snippet, complain), spec };
+  else return { ...fromButane(rest, snippet, complain), spec };
   return undefined;
 }
 
