@@ -7,10 +7,12 @@ import { checkExternalGrpc } from './external-grpc.ts';
 import { checkHardware, hostsFor, rolloutOf } from './hardware.ts';
 import type { Path } from './keys.ts';
 import { checkMetal, isMetal } from './metal.ts';
+import { checkPackageAccess } from './package-access.ts';
 import { addressCount, boundsOf, FAMILIES } from './ranges.ts';
 import type { ConfigFile } from './schema.ts';
 import { isWorkerName } from './snippets.ts';
 import type { Source } from './source.ts';
+import { checkSshKeys } from './ssh-keys.ts';
 
 type Draft = Partial<ConfigFile>;
 
@@ -19,6 +21,8 @@ export function checkRules(source: Source, draft: Draft): void {
   checkNetworks(source, draft);
   checkImages(source, draft);
   checkPools(source, draft);
+  checkPackageAccess(source, draft);
+  checkSshKeys(source, draft);
   checkHosts(source, draft);
   checkHardware(source, draft);
   checkMetal(source, draft);
