@@ -12,6 +12,7 @@ import { imageChecks } from './checks/images.ts';
 import { joinChecks } from './checks/join.ts';
 import { metalChecks } from './checks/metal.ts';
 import { networkChecks } from './checks/networks.ts';
+import { packageChecks } from './checks/packages.ts';
 import { rangeChecks } from './checks/ranges.ts';
 import { storageChecks } from './checks/storage.ts';
 import { runChecks } from './run.ts';
@@ -27,6 +28,7 @@ const GROUPS: ((site: Site) => Check[])[] = [
   dnsChecks,
   clusterChecks,
   joinChecks,
+  packageChecks,
   endpointChecks,
   rangeChecks,
   componentChecks,
