@@ -22,4 +22,4 @@ pools:
     dataDisks:
       longhorn: { size: 200GiB, mount: /var/lib/longhorn, retain: true }
     agent: { prefer-bundled-bin: true }
-    sshKeys: ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA me@laptop"]
+    # sshKeys: ["ssh-ed25519 AAAA... me@laptop"]   # the whole line of your .pub file

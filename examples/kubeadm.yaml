@@ -20,4 +20,4 @@ pools:
     replicas: 2
     dnsNames: [ingress]
     snippets: [snippets/nfs.yaml]
-    sshKeys: ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA me@laptop"]
+    # sshKeys: ["ssh-ed25519 AAAA... me@laptop"]   # the whole line of your .pub file

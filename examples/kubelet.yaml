@@ -18,4 +18,4 @@ pools:
     replicas: 2
     snippets: [snippets/inotify.bu]
     kubelet: { maxPods: 200 }
-    sshKeys: ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA me@laptop"]
+    # sshKeys: ["ssh-ed25519 AAAA... me@laptop"]   # the whole line of your .pub file

@@ -24,4 +24,4 @@ pools:
   general:
     replicas: 2
     agent: { profile: cis, selinux: true }
-    sshKeys: ["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA me@laptop"]
+    # sshKeys: ["ssh-ed25519 AAAA... me@laptop"]   # the whole line of your .pub file
