@@ -13,6 +13,8 @@ import {
 } from 'node:fs';
 import { join, relative } from 'node:path';
 import manifest from '../package.json' with { type: 'json' };
+import { cached } from '../packaging/cache.ts';
+import { unpack } from './fetching.ts';
 import { cacheDir, checkout, scratch } from './places.ts';
 import { run, runShown } from './run.ts';
 
@@ -65,21 +67,34 @@ export async function offlineNpm(): Promise<string[]> {
   }).map(([name, value]) => `npm_config_${name}=${value}`);
 }
 
-/** A copy of the checkout as it stands, with nothing built or installed. */
-export function copySource(name: string): string {
-  const copy = scratch(name);
+/** Copies the checkout as it stands into a folder, with nothing built or installed. Gives the folder. */
+export function copySource(copy: string): string {
   const filter = (path: string): boolean =>
-    !/^(node_modules|dist|\.git|\.tap)$/.test(relative(checkout, path));
+    !/^(node_modules|dist|\.git|\.tap|.*\.deb)$/.test(relative(checkout, path));
   cpSync(checkout, copy, { recursive: true, filter });
   return copy;
 }
 
 /** Gives the path of `npm pack`'s tarball. It packs a copy, since packing rebuilds the dist that other tests run. */
 export async function packDrover(): Promise<string> {
-  const copy = copySource('packed');
+  const copy = copySource(scratch('packed'));
   symlinkSync(join(checkout, 'node_modules'), join(copy, 'node_modules'));
   await run('env', ['-C', copy, 'npm', 'pack', '--offline', '--pack-destination', scratch('npm')], {
     timeout: 120_000,
   });
   return join(scratch('npm'), `${manifest.name}-${manifest.version}.tgz`);
+}
+
+/** The last commit that users could install only with npm. */
+const RELEASED = 'a8efaa5';
+
+/** Gives the tarball of that commit. The first call needs the repository's history, and is made outside a seal. */
+export function releasedTarball(): string {
+  return cached(`drover-${RELEASED}.tgz`, (work) => {
+    runShown('git', ['-C', checkout, 'archive', '--output', join(work, 'source.tar'), RELEASED]);
+    const source = unpack(join(work, 'source.tar'));
+    symlinkSync(join(checkout, 'node_modules'), join(source, 'node_modules'));
+    const packed = execFileSync('npm', ['pack', '--silent'], { cwd: source, encoding: 'utf8' });
+    return join(source, packed.trim());
+  });
 }

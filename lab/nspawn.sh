@@ -2,6 +2,7 @@
 # Boots this machine's systemd on an empty root, in the seal's network. Started by systemd.ts, in a
 # mount namespace of its own:
 #   nspawn.sh ROOT [NSPAWN OPTION...]
+# Its /usr is this machine's, under a layer in memory that takes any changes.
 set -euo pipefail
 root=$1
 shift
@@ -16,8 +17,10 @@ own=$(mktemp -d "$parent/drover-lab.XXXXXX")
 chmod 755 "$own"
 echo $$ >"$own/cgroup.procs"
 
-mkdir -p "$root"/{usr,etc,var,root,home,opt,srv} "$root.local"
-mount --bind -o ro /usr "$root/usr"
+mkdir -p "$root"/{usr,etc,var,root,home,opt,srv} "$root".{local,changes}
+mount -t tmpfs -o mode=755 changes "$root.changes"
+mkdir "$root.changes"/{usr,work}
+mount -t overlay -o "lowerdir=/usr,upperdir=$root.changes/usr,workdir=$root.changes/work" usr "$root/usr"
 mount --bind "$root.local" "$root/usr/local"
 for dir in bin sbin lib lib64; do ln -sfn "usr/$dir" "$root/$dir"; done
 cp -a /etc/{alternatives,ld.so.cache,login.defs,hosts} "$root/etc/"

@@ -1,4 +1,4 @@
-import { appendFileSync, chmodSync, chownSync, readFileSync, realpathSync } from 'node:fs';
+import { appendFileSync, chmodSync, chownSync, mkdirSync, readFileSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { offlineNpm, packDrover } from './npm.ts';
 import { scratch, scratchDir } from './places.ts';
@@ -43,11 +43,30 @@ export class Machine extends Service {
     return run('nsenter', this.#entering(command), { timeout: 180_000 });
   }
 
-  /** Packs the checkout and installs the tarball with `npm install --global`. Gives the tarball's path. */
-  async installPackage(): Promise<string> {
-    const [tarball, settings] = await Promise.all([packDrover(), offlineNpm()]);
+  /** Installs a tarball, by default the checkout's, with `npm install --global`. Gives its path. */
+  async installPackage(given?: string): Promise<string> {
+    const [tarball, settings] = await Promise.all([given ?? packDrover(), offlineNpm()]);
     await this.run(...settings, 'npm', 'install', '--global', '--prefix=/usr/local', tarball);
     return tarball;
+  }
+
+  /** Gives dpkg the record of what is in /usr, and apt its folders, with no repository. */
+  async addApt(): Promise<void> {
+    const made = [
+      'etc/apt/apt.conf.d',
+      'etc/apt/preferences.d',
+      'var/lib/apt/lists',
+      'var/cache/apt',
+      'var/log/apt',
+    ];
+    for (const folder of made) mkdirSync(join(this.root, folder), { recursive: true });
+    // The seal has mounted a folder of its own on /var/lib, and a plain bind shows what is under that.
+    const copy = 'mount --bind /var "$1" && cp -a "$1/lib/dpkg" "$2/var/lib/"';
+    await run('unshare', ['--mount', 'sh', '-c', copy, 'sh', scratch('var'), this.root]);
+    // These name accounts and files that the machine lacks, or would index every manual page.
+    await this.run('rm', '-f', '/var/lib/dpkg/statoverride', '/var/lib/dpkg/triggers/File');
+    // A container image has one that forbids packages to start or stop a service.
+    await this.run('rm', '-f', '/usr/sbin/policy-rc.d');
   }
 
   #entering(command: string[]): string[] {

@@ -15,7 +15,7 @@ import {
 import { copySource, offlineNpm } from '../../lab/npm.ts';
 
 await t.test('installed from a git URL into an empty folder, it creates a worker', async (t) => {
-  const repository = copySource('repository');
+  const repository = copySource(scratch('repository'));
   const git = (...args) =>
     run('git', ['-C', repository, '-c', 'user.name=Lab', '-c', 'user.email=lab@lab.test', ...args]);
   await git('init');
