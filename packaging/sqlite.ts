@@ -19,8 +19,18 @@ export function sqliteAddon(nodeVersion: string): string {
       cpSync(join(checkout, 'node_modules/better-sqlite3', part), join(source, part), { recursive: true });
     const gyp = join(prefix, 'lib/node_modules/npm/node_modules/node-gyp/bin/node-gyp.js');
     // As a variable, since one that `npm run` passes on would win over a flag.
-    const settings = [`npm_config_nodedir=${prefix}`, 'npm_config_loglevel=error', 'MAKEFLAGS=--silent'];
-    runShown('env', ['-C', source, ...settings, join(prefix, 'bin/node'), gyp, 'rebuild', '--jobs=max']);
+    const headers = `npm_config_nodedir=${prefix}`;
+    const quiet = ['npm_config_loglevel=error', 'MAKEFLAGS=--silent', 'CFLAGS=-w', 'CXXFLAGS=-w'];
+    runShown('env', [
+      '-C',
+      source,
+      headers,
+      ...quiet,
+      join(prefix, 'bin/node'),
+      gyp,
+      'rebuild',
+      '--jobs=max',
+    ]);
     return join(work, SQLITE_ADDON);
   });
 }
