@@ -12,6 +12,9 @@ import { runShown } from './run.ts';
 /** The package's docs are left out, so that rewording one does not cost a build. */
 const SOURCES = ['daemon', 'packaging', 'scripts', 'src', 'systemd', 'web'];
 
+/** The checkout's own code under a later number, for an upgrade. */
+export const NEXT_VERSION = `${manifest.version}+next`;
+
 /** The .deb of the checkout as it stands. */
 export function debFile(version = manifest.version): string {
   const file = join(cacheDir, folderFor(version), debName(version));

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Gets a Debian or Ubuntu machine that has Node ready for the lab, doing only what is missing.
 # With `npm`, stops after the npm packages, which is all that the unit tests need.
-# With `deb`, adds only what builds the Debian package.
+# With `deb`, adds only what builds the Debian package. With `apt NAME...`, only installs those.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -56,6 +56,11 @@ install_npm_packages() {
 
 if [[ ${1:-} == npm ]]; then
   install_npm_packages
+  exit
+fi
+
+if [[ ${1:-} == apt ]]; then
+  install_packages "${@:2}"
   exit
 fi
 

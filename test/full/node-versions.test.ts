@@ -1,0 +1,35 @@
+// The unit tests on each supported line of Node, in a copy of the checkout whose SQLite is compiled for it.
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync } from 'node:fs';
+import { availableParallelism, tmpdir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import t from 'tap';
+import { copySource } from '../../lab/npm.ts';
+import { checkout } from '../../lab/places.ts';
+import { run } from '../../lab/run.ts';
+import { NODE_VERSIONS, nodePrefix } from '../../packaging/node.ts';
+import { SQLITE_ADDON, sqliteAddon } from '../../packaging/sqlite.ts';
+
+function copyFor(t, version) {
+  const copy = copySource(mkdtempSync(join(tmpdir(), 'drover-node-')));
+  t.teardown(() => rmSync(copy, { recursive: true }));
+  const [from, to] = [join(checkout, 'node_modules'), join(copy, 'node_modules')];
+  mkdirSync(to);
+  for (const name of readdirSync(from).filter((name) => name !== 'better-sqlite3'))
+    symlinkSync(join(from, name), join(to, name));
+  for (const part of ['better-sqlite3/package.json', 'better-sqlite3/lib'])
+    cpSync(join(from, part), join(to, part), { recursive: true });
+  cpSync(sqliteAddon(version), join(to, SQLITE_ADDON));
+  return copy;
+}
+
+for (const version of Object.values(NODE_VERSIONS)) {
+  await t.test(`Node ${version}`, async (t) => {
+    const bin = join(nodePrefix(version), 'bin');
+    t.equal(await run(join(bin, 'node'), ['--version']), `v${version}`);
+    const cwd = copyFor(t, version);
+    const env = { ...process.env, PATH: `${bin}${delimiter}${process.env.PATH}` };
+    t.jobs = availableParallelism();
+    for (const file of readdirSync(join(cwd, 'test/unit')).filter((name) => name.endsWith('.test.ts')))
+      t.spawn(join(bin, 'node'), ['--import=tsx', `test/unit/${file}`], { cwd, env, timeout: 600_000 }, file);
+  });
+}
