@@ -121,3 +121,11 @@ t.test('commands run around the join, with their arguments unchanged', async (t)
   writeFileSync(script, setup.files.find(({ path }) => path.endsWith('before-join-1')).content);
   t.equal(execFileSync('sh', ['-e', script], { encoding: 'utf8' }), text);
 });
+
+t.test('a key that is a number stays one, also when snippets are merged', async (t) => {
+  const files = { a: 'snap: {commands: {10: ten, "7": text}}', b: 'snap: {commands: {2: two}}' };
+  t.match(firstBoot(withSnippets(files)).seed['user-data'], '    10: ten\n    "7": text\n    2: two\n');
+  t.throws(() => configWith(withSnippets({ ...files, c: 'snap: {commands: {2: other}}' })), {
+    message: /c: snap.commands.2: b sets this to something else/,
+  });
+});
