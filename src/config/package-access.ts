@@ -22,17 +22,19 @@ export function checkPackageAccess(source: Source, draft: Draft): void {
   }
 }
 
-/** The address that a worker connects to, if the config names it by address. */
+/** The host that a worker connects to, if the config names a proxy or a mirror. */
 function firstHop({ site, cluster }: Draft): string | undefined {
   const mirror = cluster?.join.startsWith('kube') ? site?.packages.repository : site?.agentInstaller;
   const url = site?.proxy?.https ?? site?.proxy?.http ?? mirror;
-  return canonicalIp(URL.parse(url ?? '')?.hostname.replace(/[[\]]/g, '') ?? '');
+  return URL.parse(url ?? '')?.hostname.replace(/[[\]]/g, '');
 }
 
-function lacks(networks: Network[], address: string | undefined): string[] {
+function lacks(networks: Network[], host: string | undefined): string[] {
+  const address = canonicalIp(host ?? '');
   const routed = networks.some((network) => FAMILIES.some((family) => network[family]?.gateway));
   const resolves = networks.some(({ nameservers }) => nameservers.length > 0);
-  const near = address !== undefined && networks.some((network) => holds(network, address));
+  // A name of the site's own may well stand for a neighbour.
+  const near = address ? networks.some((network) => holds(network, address)) : host !== undefined;
   return [...(routed || near ? [] : ['gateway']), ...(resolves || address ? [] : ['nameservers'])];
 }
 
