@@ -139,14 +139,17 @@ await t.test('facts come from the cluster, and follow it', async (t) => {
   );
   await until('the ranges', () => view().facts.podCIDRs.length > 0);
   t.has(view().facts, { podCIDRs: ['10.244.0.0/16', 'fd00::/56'], serviceCIDRs: [] });
-  const metadata = { name: 'coredns', namespace: 'kube-system', labels: { 'k8s-app': 'kube-dns' } };
-  await kubeApply({
-    apiVersion: 'v1',
-    kind: 'Service',
-    metadata,
-    spec: { clusterIP: '10.96.0.53', ports: [{ port: 53 }] },
-  });
-  await until('the Service', () => view().facts.dns[0] === '10.96.0.53');
+  const service = (name, label, clusterIP) =>
+    kubeApply({
+      apiVersion: 'v1',
+      kind: 'Service',
+      metadata: { name, namespace: 'kube-system', labels: { 'k8s-app': label } },
+      spec: { clusterIP, ports: [{ port: 53 }] },
+    });
+  await service('coredns', 'coredns', '10.96.0.54');
+  await until("Typhoon's Service", () => view().facts.dns[0] === '10.96.0.54');
+  await service('rke2-coredns', 'kube-dns', '10.96.0.53');
+  await until('the usual label to win', () => view().facts.dns[0] === '10.96.0.53');
   const config = '--from-literal=kubelet=clusterDNS: [169.254.20.10]\nclusterDomain: k8s.test';
   await kubectl('create', 'configmap', '-n', 'kube-system', 'kubelet-config', config);
   await until('the ConfigMap', () => view().facts.domain);

@@ -9,6 +9,7 @@ import t from 'tap';
 import { allowKubeadmJoin } from '../../lab/cluster.ts';
 import { droverProgram } from '../../lab/drover.ts';
 import * as lab from '../../lab/index.ts';
+import { mirrorName, startFileServer } from '../../lab/mirrors.ts';
 
 const { attempt, kubeApply, kubectl, nat, run, scratch, until, virsh } = lab;
 // In the seal only, so that the results are the same on a machine that has KVM.
@@ -75,6 +76,7 @@ t.test('a sound site has no failure, and is left as it was', async (t) => {
   const report = await doctor(t, {}, {});
   t.comment(`a sound site took ${report.took} ms`);
   t.match(report, { 'kvm/local': { status: 'warn' }, daemon: { status: 'warn', message: /not running/ } });
+  t.match(report['cluster-dns'], { status: 'warn', remedy: /cluster\.dns/ });
   t.match(report['zone/reverse'].message, /100\.51\.198\.in-addr\.arpa, 8\.b\.d\.0\.1\.0\.0\.2\.ip6\.arpa/);
   t.match(dns.logs(), /adding an RR at 'drover-doctor-.*AAAA/, 'the server took real updates');
   t.same(await zones(), before);
@@ -165,9 +167,10 @@ t.test('the same things, mended', async (t) => {
     ...onBridge('br0'),
     ...pool({ version: 'v1.31.0' }),
     dns: { rfc2136: undefined, hostsFile: { path: join(folder, 'hosts') } },
-    cluster: { join: 'kubeadm', endpoint: `https://[${lab.bridge.ipv6.address}]:6443` },
+    cluster: { join: 'kubeadm', endpoint: `https://[${lab.bridge.ipv6.address}]:6443`, dns: ['10.96.0.10'] },
   };
   const report = await doctor(t, config, {});
+  t.match(report['cluster-dns'], { status: 'pass', message: /10\.96\.0\.10/ });
   t.match(report['image/debian'].message, /right checksum/);
   t.match(report['dhcp-overlap/lan/local'].message, /LAN's own DHCP range cannot be seen/);
   t.same(readdirSync(folder), []);
@@ -236,6 +239,20 @@ t.test('things that are stopped, full or refused', async (t) => {
     supervisor: /9345.*ECONNREFUSED/,
   });
   await virsh(`net-start ${nat.name}`);
+});
+
+t.test('a package repository that has the version, and one that lacks it', async (t) => {
+  const url = (await startFileServer()).url.replace(mirrorName, '127.0.0.1');
+  const config = {
+    ...image({ install: 'packages' }),
+    site: { packages: { repository: `${url}/kubernetes` } },
+  };
+  t.match(await doctor(t, config, {}), { 'packages/general': { status: 'pass' } });
+  await doctor(
+    t,
+    { ...config, ...pool({ version: 'v1.34.1' }) },
+    { 'packages/general': /has no kubelet 1.34.1;.*install: bundle/ },
+  );
 });
 
 // A stand-in: namespaces share the wall clock, so doctor's own Date.now is put back instead.
@@ -333,9 +350,9 @@ t.test('Ctrl-C leaves no trial token', async (t) => {
   t.equal(await tokens(), '');
 });
 
-t.test('every check but the daemon has been seen to fail', async (t) => {
+t.test('every check that can fail has been seen to fail', async (t) => {
   t.same(
     [...seen].filter(([, statuses]) => !statuses.has('fail')).map(([name]) => name),
-    ['daemon'],
+    ['cluster-dns', 'daemon'],
   );
 });

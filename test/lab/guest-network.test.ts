@@ -1,12 +1,12 @@
 // Every shape of network config through cloud-init's own converters, and what comes out through netplan and NetworkManager.
 import '../../lab/sealed-root.ts';
-import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import t from 'tap';
 import { CLOUD_INIT_SUITES, cloudInit } from '../../lab/cloud-init.ts';
 import { attempt, run, scratch, until } from '../../lab/index.ts';
 import { netplanGenerate, networkTools, nmcli, startNetworkManager } from '../../lab/network-tools.ts';
-import { firstBoot, userData } from '../support/first-boot.ts';
+import { fileIn, firstBoot, stepIn, userData } from '../support/first-boot.ts';
 
 /** What each NIC of one worker is on. Dual stack comes first, as on most workers. */
 const SHAPES = [
@@ -223,4 +223,22 @@ await t.test('NetworkManager brings up the addresses and routes, and asks no DHC
       name,
     );
   }
+});
+
+await t.test("a running NetworkManager is told to leave a network plugin's interfaces alone", async (t) => {
+  const boot = firstBoot({ cluster: { join: 'rke2' } });
+  const path = '/etc/NetworkManager/conf.d/90-drover-cni.conf';
+  const isManaged = async (name, index) => {
+    await ip(`link add ${name} up type veth peer peer-cni${index}`, `link set peer-cni${index} up`);
+    const managed = () => nmcli(['-g', 'GENERAL.NM-MANAGED', 'device', 'show', name]);
+    return (await until(`NetworkManager to see ${name}`, managed)) === 'yes';
+  };
+  t.ok(await isManaged('cali0', 0), 'as the image comes');
+
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, fileIn(boot, path));
+  await run('env', [...networkTools, 'sh', '-ec', /^.*nmcli.*$/m.exec(stepIn(boot, 'system'))[0]]);
+  for (const [index, name] of ['cali1', 'flannel.1', 'cilium_host'].entries())
+    t.notOk(await isManaged(name, index + 1), name);
+  t.ok(await isManaged('eth9', 9));
 });

@@ -6,6 +6,7 @@ import t from 'tap';
 import { attempt, run, scratch } from '../../lab/index.ts';
 import { startFileServer, startProxy } from '../../lab/mirrors.ts';
 import { withRunner } from '../../src/guest/first-boot.ts';
+import { packagesSetup } from '../../src/guest/packages.ts';
 import { AWKWARD, firstBoot } from '../support/first-boot.ts';
 
 const put = (path, content, mode = 0o644) => {
@@ -49,9 +50,15 @@ async function rpmRepository(path, packages, signer = 'maker') {
 }
 
 put('/etc/distribution.asc', await keyOf('distribution'));
-await aptRepository('debian', ['containerd 1.7.0', 'qemu-guest-agent 8.0']);
+await aptRepository('debian', ['containerd 1.7.0', 'qemu-guest-agent 8.0', 'conntrack 1.4', 'iptables 1.8']);
+await aptRepository('k8s/v1.31/deb', ['kubelet 1.31.14', 'kubeadm 1.31.14']);
 await aptRepository('k8s/v1.34/deb', KUBERNETES);
-await rpmRepository('rocky', ['qemu-guest-agent 8.0'], 'distribution');
+await rpmRepository(
+  'rocky',
+  ['qemu-guest-agent 8.0', 'conntrack-tools 1.4', 'iptables 1.8', 'kernel-modules-extra 6.12.1'],
+  'distribution',
+);
+await rpmRepository('k8s/v1.31/rpm', ['kubelet 1.31.14', 'kubeadm 1.31.14']);
 await rpmRepository('fedora', ['containerd 2.1.0', 'qemu-guest-agent 8.0'], 'distribution');
 await rpmRepository('docker/9/x86_64/stable', ['containerd.io 1.7.0']);
 await rpmRepository('k8s/v1.34/rpm', KUBERNETES);
@@ -70,11 +77,14 @@ put(
   `#!/bin/sh\necho "$1" >>${work}/pauses\n[ ! -e ${work}/mend ] || sh ${work}/mend\n`,
   0o755,
 );
+put(`${bin}/modprobe`, '#!/bin/sh\nexit 1\n', 0o755);
+put(`${bin}/uname`, `#!/bin/sh\n[ "$1" = -r ] && exec cat ${work}/kernel\nexec /bin/uname "$@"\n`, 0o755);
+put(`${bin}/systemctl`, '#!/bin/sh\necho "systemctl $*"\n', 0o755);
 const pauses = () =>
   existsSync(`${work}/pauses`) ? readFileSync(`${work}/pauses`, 'utf8').match(/\d+/g).length : 0;
-// Neither are this machine's own containerd and guest agent, if it has them.
+// Nor are this machine's own copies of what first boot installs, or the programs that ask its kernel and its init.
 await sh(`for program in /usr/bin/* /usr/sbin/*; do
-  case \${program##*/} in containerd | qemu-ga | udevadm | sleep) ;; *) echo "$program" ;; esac
+  case \${program##*/} in containerd | qemu-ga | conntrack | iptables | udevadm | sleep | modprobe | systemctl | uname) ;; *) echo "$program" ;; esac
 done | xargs ln -sf -t ${bin} 2>/dev/null || true`);
 
 function becomeFresh(distribution) {
@@ -99,8 +109,8 @@ function becomeFresh(distribution) {
 
 const environment = () => [`PATH=${bin}`, ...readFileSync('/etc/drover/environment', 'utf8').match(/.+/g)];
 
-/** Runs the two steps under drover's own runner. */
-function install({ packages = {}, pool = {}, join = 'kubeadm' } = {}) {
+/** Runs these steps under drover's own runner. */
+function install({ packages = {}, pool = {}, join = 'kubeadm', steps = ['packages', 'install'] } = {}) {
   const site = {
     proxy: { http: proxy.url, username: 'me', passwordFile: 'password' },
     packages: { repository: `${mirror.url}/k8s`, dockerRepository: `${mirror.url}/docker`, ...packages },
@@ -113,7 +123,7 @@ function install({ packages = {}, pool = {}, join = 'kubeadm' } = {}) {
   const runner = readFileSync('/etc/drover/first-boot.sh', 'utf8').replace(/ >"[^"]*\/dev\/tty[^"]*"/, '');
   if (runner.includes('/dev/tty')) throw new Error("The runner would write to this machine's serial port.");
   put('/etc/drover/first-boot.sh', runner);
-  return attempt('env', [...environment(), 'sh', '/etc/drover/first-boot.sh', 'packages', 'install'], {
+  return attempt('env', [...environment(), 'sh', '/etc/drover/first-boot.sh', ...steps], {
     timeout: 200_000,
   });
 }
@@ -179,6 +189,58 @@ await t.test('a version that the repository lacks fails its step at once', async
     code: 1,
     stdout: /done packages;.*failed install;\n$/s,
     stderr: /Version '1.34.2-\*' for 'kubelet' was not found/,
+  });
+  t.equal(pauses(), 0);
+});
+
+for (const [family, conntrack] of [
+  ['debian', 'conntrack 1.4'],
+  ['rocky', 'conntrack-tools 1.4'],
+]) {
+  await t.test(`${family}: kubeadm 1.31 gets conntrack, and RKE2 iptables`, async (t) => {
+    becomeFresh(family);
+    passes(t, await install({ pool: { version: 'v1.31.14' } }), 'kubeadm');
+    t.ok((await installed(family)).includes(conntrack));
+    becomeFresh(family);
+    passes(t, await install({ join: 'rke2', steps: ['packages'] }), 'RKE2');
+    t.same(await installed(family), ['iptables 1.8', 'qemu-guest-agent 8.0']);
+  });
+}
+
+await t.test('a kernel whose modules have left the repository gives way to the newest', async (t) => {
+  // The rest of that step would set up this machine's kernel.
+  const { script } = packagesSetup(firstBoot().guest).steps.find(({ name }) => name === 'system');
+  const variables = environment();
+  const boot = (kernel) => {
+    put(`${work}/kernel`, `${kernel}-150500.1.1.noarch\n`);
+    mkdirSync('/etc/drover', { recursive: true });
+    return attempt('env', [...variables, 'sh', '-ec', script]);
+  };
+  becomeFresh('rocky');
+  t.match(await boot('6.12.0'), { stdout: /^systemctl reboot$/m });
+  t.same(await installed('rocky'), ['kernel-modules-extra 6.12.1']);
+  const again = await boot('6.12.0');
+  t.match(again, { code: 1, stderr: /did not boot a newer kernel/ });
+  t.notMatch(again.stdout, 'reboot', 'it reboots only once');
+
+  becomeFresh('rocky');
+  const current = await boot('6.12.1');
+  passes(t, current, 'a kernel that has its modules');
+  t.notMatch(current.stdout, 'reboot');
+  t.same(await installed('rocky'), ['kernel-modules-extra 6.12.1']);
+});
+
+await t.test('a key that has expired fails its step at once, and says what to do', async (t) => {
+  const folder = `${root}/old/v1.34/deb`;
+  await aptRepository('old/v1.34/deb', KUBERNETES);
+  const gpg = "gpg --batch -q --yes --passphrase '' --faked-system-time '20200101T000000!'";
+  await sh(`cd ${folder}; ${gpg} --quick-generate-key retired rsa2048 sign 1y
+    gpg --armor --export retired >Release.key; ${gpg} -u retired --clearsign -o InRelease ${work}/Release`);
+  becomeFresh('debian');
+  t.match(await install({ packages: { repository: `${mirror.url}/old` } }), {
+    code: 1,
+    stdout: /EXPKEYSIG.*failed install;\n$/s,
+    stderr: /key has expired.*install: bundle/,
   });
   t.equal(pauses(), 0);
 });

@@ -8,6 +8,7 @@ import { cloudInitSchema } from '../../lab/cloud-init.ts';
 import { attempt, ignitionValidate, run, scratch } from '../../lab/index.ts';
 import { issue } from '../support/certificates.ts';
 import { AWKWARD, configWith, firstBoot } from '../support/first-boot.ts';
+import { ignitionWishes, MOUNTS } from '../support/ignition.ts';
 
 const ca = issue(scratch(), 'ca');
 const login = { username: 'mé', passwordFile: 'password' };
@@ -93,7 +94,11 @@ function verifyUnits(root, paths) {
     for (const bin of ['bin', 'usr/bin']) put(root, `${bin}/${name}`, '', 0o755);
   for (const name of ['containerd', 'docker', 'kubelet', 'k3s-agent', 'rke2-agent'])
     put(root, `lib/systemd/system/${name}.service`, '[Service]\nExecStart=/bin/true\n');
-  const units = paths.flatMap((path) => /^\/etc\/systemd\/system\/([^/]+\.service)/.exec(path)?.[1] ?? []);
+  const early = '[Unit]\nDefaultDependencies=no\n[Service]\nExecStart=/bin/true\n';
+  put(root, 'lib/systemd/system/systemd-fsck@.service', early);
+  const units = paths.flatMap(
+    (path) => /^\/etc\/systemd\/system\/([^/]+\.(?:service|mount|swap))/.exec(path)?.[1] ?? [],
+  );
   return attempt('systemd-analyze', ['verify', `--root=${root}`, '--man=no', ...new Set(units)]);
 }
 
@@ -153,6 +158,19 @@ for (const join of ['kubelet', 'kubeadm', 'k3s', 'rke2']) {
 await t.test('kubeadm before v1beta4', (t) =>
   validate(t, { cluster: { join: 'kubeadm', version: 'v1.30.2' } }),
 );
+
+await t.test("Butane's with_mount_unit", (t) =>
+  validate(t, ignitionWishes({ 'a.bu': MOUNTS }, { cluster: { join: 'kubelet' } })),
+);
+
+await t.test("cloud-init runs a snippet's numbered commands in the order of their numbers", async (t) => {
+  const files = { a: 'snap: {commands: {10: ten, 00: zero}}', b: 'snap: {commands: {2: two}}' };
+  const { seed } = firstBoot({ files, pool: { snippets: ['a', 'b'] } });
+  // As its snap module sorts them.
+  const script =
+    'import sys, yaml; print(*(v for _, v in sorted(yaml.safe_load(sys.stdin)["snap"]["commands"].items())))';
+  t.equal(await run('/usr/bin/python3', ['-c', script], { input: seed['user-data'] }), 'zero two ten');
+});
 
 await t.test('each validator refuses what is wrong', async (t) => {
   const root = scratch('wrong');

@@ -16,3 +16,23 @@ await t.test('DNS is called down as soon as a worker cannot reach it', async (t)
   await sim.run(5 * SECOND);
   t.equal(dns().ok, false);
 });
+
+await t.test("an agent's error is the worker's message, and then the cause of its failure", async (t) => {
+  const sim = new Simulation();
+  sim.edit({ replicas: 1, image: 'broken' });
+  const planned = () => plan(sim.daemon.engine.world());
+  const said = () => [...planned().pass.activities.values()].map(({ message }) => message).join('\n');
+  await sim.run(5 * SECOND);
+  const [{ uuid }] = sim.site.workers();
+  const volumes = sim.site.host.volumes.get(uuid);
+  volumes.console = `drover-step: done agent;\n${'.'.repeat(1000)}`;
+  await sim.run(5 * SECOND);
+  t.match(said(), 'first-boot step agent is done');
+  volumes.console += 'token CA hash does not match: secret\ndrover-step: agent-error ca;\n';
+  await sim.run(5 * SECOND);
+  t.match(said(), "the agent's server has another CA");
+  const failure = () => planned().members.find(({ worker }) => worker.id === uuid).worker.failure;
+  await sim.until(() => (failure() ? undefined : 'it has not failed'));
+  t.match(failure(), { reason: 'JoinTimeout', message: /did not register .*has another CA/ });
+  t.notMatch(failure().message, 'secret');
+});

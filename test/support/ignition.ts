@@ -87,3 +87,21 @@ kernel_arguments: {should_exist: [quiet]}
   filesystems: [{name: old, mount: {device: /dev/vdf1, format: ext4, wipe_filesystem: true}}]
 `,
 };
+
+/** Each kind of unit that `with_mount_unit` makes, for Fedora CoreOS. */
+export const MOUNTS = `variant: fcos
+version: 1.4.0
+storage:
+  luks: [{name: safe, device: /dev/vde, clevis: {tang: [{url: "http://192.0.2.1", thumbprint: a}]}}]
+  filesystems:
+    - device: /dev/disk/by-label/data
+      path: /var/lib/my-data
+      format: xfs
+      mount_options: [noatime, prjquota]
+      with_mount_unit: true
+    - {device: /dev/vdd, format: swap, with_mount_unit: yes}
+    - {device: /dev/mapper/safe, path: /var/safe, format: ext4, with_mount_unit: true}
+    - {device: /dev/vdf, path: /var/plain, format: ext4, with_mount_unit: false}
+systemd:
+  units: [{name: var-safe.mount, enabled: false}]
+`;

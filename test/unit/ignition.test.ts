@@ -4,7 +4,7 @@ import t from 'tap';
 import { changedInputs, inputsFor } from '../../src/config/inputs.ts';
 import { readLocalFiles } from '../../src/config/snippet-files.ts';
 import { configWith } from '../support/first-boot.ts';
-import { DEVICES, ignitionText, ignitionWishes, SNIPPETS } from '../support/ignition.ts';
+import { DEVICES, ignitionText, ignitionWishes, MOUNTS, SNIPPETS } from '../support/ignition.ts';
 
 const flatcar = { flavor: 'flatcar' };
 const fcos = (body, version = '1.4.0') => `variant: fcos\nversion: ${version}\n${body}\n`;
@@ -148,3 +148,27 @@ t.test(
     t.match(readLocalFiles(path, snippet.replace('note', 'link'), 100), [{ problem: 'is outside' }]);
   },
 );
+
+t.test('with_mount_unit makes the units that Butane makes', async (t) => {
+  const merged = config({ 'a.bu': MOUNTS });
+  t.notMatch(JSON.stringify(merged), /withMountUnit/);
+  t.equal(merged.storage.filesystems.length, 4);
+  t.strictSame(
+    merged.systemd.units.filter(({ name }) => /\.(mount|swap)$/.test(name)).map(({ name }) => name),
+    ['var-safe.mount', 'var-lib-my\\x2ddata.mount', 'dev-vdd.swap'],
+  );
+  const check = 'systemd-fsck@dev-disk-by\\x2dlabel-data.service';
+  t.has(unitIn(merged, 'var-lib-my\\x2ddata.mount'), {
+    enabled: true,
+    contents:
+      `[Unit]\nRequires=${check}\nAfter=${check}\n\n` +
+      '[Mount]\nWhere=/var/lib/my-data\nType=xfs\nWhat=/dev/disk/by-label/data\nOptions=noatime,prjquota\n\n' +
+      '[Install]\nRequiredBy=local-fs.target\n',
+  });
+  t.match(unitIn(merged, 'dev-vdd.swap').contents, /What=\/dev\/vdd\n.*RequiredBy=swap.target/s);
+  t.match(
+    unitIn(merged, 'var-safe.mount'),
+    { enabled: false, contents: /Options=_netdev\n.*RequiredBy=remote-fs.target/s },
+    "a disk that Tang unlocks waits for the network, and the snippet's own unit wins",
+  );
+});
