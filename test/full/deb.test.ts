@@ -103,10 +103,10 @@ await t.test(
     before = { worker: await worker(), state: await state() };
     t.match(before.state, {
       id: before.worker.uuid,
-      outOfDate: false,
       paused: true,
       firstEvent: { message: /./ },
     });
+    t.strictSame(before.state.outOfDate, []);
 
     const pid = await show('MainPID');
     t.match(
