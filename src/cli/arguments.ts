@@ -23,7 +23,7 @@ export function parseCount(text: string): number {
   return Number(text);
 }
 
-function parseTimeout(text: string): number {
+export function parseTimeout(text: string): number {
   const ms = parseDuration(text);
   if (!ms || ms > 7 * DAY) throw new InvalidArgumentError('Give a duration such as 90s or 15m, up to 7d.');
   return ms;

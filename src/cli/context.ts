@@ -13,7 +13,7 @@ export interface Loaders {
   }>;
   check(): Promise<{ check(configPath: string): { summary: string; warnings: string[] } }>;
   init(): Promise<{ init(request: InitRequest): Promise<string> }>;
-  doctor(): Promise<{ doctor(configPath: string): Promise<Result[]> }>;
+  doctor(): Promise<{ doctor(configPath: string, timeout: number): Promise<Result[]> }>;
   render(): Promise<{ render(configPath: string, request: RenderRequest): string[] }>;
   imageUpdate(): Promise<typeof import('../setup/image-update.ts')>;
   grant(): Promise<typeof import('../setup/grant.ts')>;

@@ -35,7 +35,7 @@ const GROUPS: ((site: Site) => Check[])[] = [
   daemonChecks,
 ];
 
-export async function examine(configPath: string, stop: AbortSignal): Promise<Result[]> {
+export async function examine(configPath: string, stop: AbortSignal, timeout: number): Promise<Result[]> {
   let site: Site;
   try {
     const { config, credentials } = loadConfig(configPath);
@@ -51,7 +51,7 @@ export async function examine(configPath: string, stop: AbortSignal): Promise<Re
       : pass(`${configPath} is valid`);
   try {
     const checks = GROUPS.flatMap((group) => group(site));
-    return [{ name: 'config', ...config }, ...(await runChecks(checks, stop))];
+    return [{ name: 'config', ...config }, ...(await runChecks(checks, stop, timeout))];
   } finally {
     await site.close();
   }

@@ -1,12 +1,10 @@
 import { once } from 'node:events';
 import { Fault, messageOf } from '../common/fault.ts';
-import { formatDuration, SECOND } from '../common/units.ts';
+import { formatDuration } from '../common/units.ts';
 import { type Check, type Finding, fail, type Result } from './check.ts';
 
-const DEADLINE = 8 * SECOND;
-
 /** Starts each check as soon as those that it needs have ended. The results are in the list's order. */
-export function runChecks(checks: readonly Check[], stop: AbortSignal): Promise<Result[]> {
+export function runChecks(checks: readonly Check[], stop: AbortSignal, timeout: number): Promise<Result[]> {
   const outcomes = new Map<string, Promise<{ result: Result; cause?: string }>>();
   for (const check of checks) {
     const { name, needs = [] } = check;
@@ -19,7 +17,7 @@ export function runChecks(checks: readonly Check[], stop: AbortSignal): Promise<
       const cause = ended.find((each) => each.cause)?.cause;
       if (cause) return { result: skipped(name, `${cause} failed`), cause };
       if (stop.aborted) return { result: skipped(name, 'doctor was interrupted') };
-      const finding = await attempt(check, stop);
+      const finding = await attempt(check, stop, timeout);
       return { result: { name, ...finding }, cause: finding.status === 'fail' ? name : undefined };
     });
     outcomes.set(name, outcome);
@@ -31,11 +29,14 @@ function skipped(name: string, why: string): Result {
   return { name, status: 'skip', message: `not run, because ${why}` };
 }
 
-async function attempt(check: Check, stop: AbortSignal): Promise<Finding> {
+async function attempt(check: Check, stop: AbortSignal, timeout: number): Promise<Finding> {
   const deadline = new AbortController();
-  const timer = setTimeout(() => deadline.abort(), DEADLINE);
+  const timer = setTimeout(() => deadline.abort(), timeout);
   const signal = AbortSignal.any([deadline.signal, stop]);
-  const late = fail(`no answer within ${formatDuration(DEADLINE)}`, check.remedy);
+  const late = fail(
+    `no answer within ${formatDuration(timeout)}`,
+    `${check.remedy}; if it is only slow, raise --timeout`,
+  );
   const running = check
     .run(signal)
     .catch((error) => (signal.aborted && !check.tidies ? late : failureOf(error, check.remedy)));

@@ -132,6 +132,19 @@ t.test('frozen services fail in seconds, and hide their symptoms', async (t) => 
   });
 });
 
+t.test('--timeout waits for a libvirt that is slow', async (t) => {
+  const { configFile } = await lab.prepareDrover({ libvirt, dns, cluster, admin: true, name: 'slow' });
+  const within = (timeout) =>
+    attempt(process.execPath, [droverProgram, 'doctor', '--timeout', timeout, '--config', configFile]);
+  libvirt.freeze();
+  t.teardown(() => libvirt.thaw());
+  const patient = within('40s');
+  const { stdout } = await within('10s');
+  t.match(stdout, /^fail +libvirt\/local +no answer within 10s\n.*raise --timeout$/m);
+  libvirt.thaw();
+  t.match((await patient).stdout, /^pass +libvirt\/local/m);
+});
+
 t.test('things that are missing', async (t) => {
   const source = join(dir, 'disk.vmdk');
   await run('qemu-img', ['create', '-f', 'vmdk', source, '64M']);

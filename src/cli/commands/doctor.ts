@@ -1,8 +1,9 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { Fault } from '../../common/fault.ts';
 import { counted } from '../../common/text.ts';
+import { SECOND } from '../../common/units.ts';
 import type { Result } from '../../doctor/check.ts';
-import { formatOption } from '../arguments.ts';
+import { formatOption, parseTimeout } from '../arguments.ts';
 import { type Context, configPathOf } from '../context.ts';
 import { type DataFormat, serialise } from '../format.ts';
 import type { Output } from '../output.ts';
@@ -13,11 +14,16 @@ export function addDoctor(program: Command, context: Context): void {
   program
     .command('doctor')
     .description('check the hosts, DNS and the cluster, and say how to mend what is wrong; needs no daemon')
+    .addOption(
+      new Option('--timeout <duration>', 'how long each check may take')
+        .argParser(parseTimeout)
+        .default(8 * SECOND, '8s'),
+    )
     .addOption(formatOption())
-    .action(async ({ output: format }: { output?: DataFormat }) => {
+    .action(async ({ output: format, timeout }: { output?: DataFormat; timeout: number }) => {
       const { output } = context;
       const { doctor } = await context.load.doctor();
-      const checks = await doctor(await configPathOf(context));
+      const checks = await doctor(await configPathOf(context), timeout);
       const failed = checks.filter(({ status }) => status === 'fail').length;
       output.result(format ? await serialise({ ok: failed === 0, checks }, format) : render(checks, output));
       if (failed > 0) throw new Fault('ChecksFailed', `${counted(failed, 'check')} failed`);
