@@ -24,7 +24,8 @@ function copyFor(t, version) {
 
 for (const version of Object.values(NODE_VERSIONS)) {
   await t.test(`Node ${version}`, async (t) => {
-    const bin = join(nodePrefix(version), 'bin');
+    // Only Node goes on the path: conda-forge's folder also has an openssl, which lacks its settings.
+    const bin = t.testdir({ node: t.fixture('symlink', join(nodePrefix(version), 'bin/node')) });
     t.equal(await run(join(bin, 'node'), ['--version']), `v${version}`);
     const cwd = copyFor(t, version);
     const env = { ...process.env, PATH: `${bin}${delimiter}${process.env.PATH}` };
