@@ -16,6 +16,7 @@ const code = await run(process.argv.slice(2), {
     doctor: () => import('./doctor.ts'),
     render: () => import('./render.ts'),
     imageUpdate: () => import('../src/setup/image-update.ts'),
+    fillMirror: () => import('../src/setup/fill-mirror.ts'),
     grant: () => import('../src/setup/grant.ts'),
     uninstall: () => import('../src/setup/uninstall.ts'),
     install: () => import('../src/setup/install.ts'),

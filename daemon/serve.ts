@@ -14,6 +14,7 @@ import { Reloader } from '../src/control/reloader.ts';
 import { makeDns } from '../src/dns/provider.ts';
 import type { HostOptions } from '../src/hypervisor/connection.ts';
 import { LibvirtHost } from '../src/hypervisor/host.ts';
+import { BundleStore } from '../src/images/bundles/store.ts';
 import { digestFile } from '../src/images/source.ts';
 import { loadConfig } from '../src/load/load.ts';
 import { runHook } from '../src/local/hook.ts';
@@ -85,7 +86,8 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     ...[...config.hosts].map(([name, host]) => [name, makeHost({ installation, host, log })] as const),
     ...(fleet?.machines ?? []),
   ]);
-  const local = makeLocal(archive, folder);
+  const bundles = new BundleStore(config.stateDir);
+  const local = makeLocal(archive, bundles, folder);
   const ports: Ports = { hosts, cluster, dns: makeDns(config, credentials, folder), local };
 
   let end: (fault?: Fault) => void = () => {};
@@ -207,6 +209,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
   notifier.stopping();
   grpc?.close();
   loop.stop();
+  bundles.stop();
   await Promise.all([
     api.close(),
     tcp?.close(),
@@ -223,9 +226,10 @@ async function runDaemon(options: ServeOptions): Promise<void> {
   log.info({}, 'drover stopped; its workers keep running');
 }
 
-function makeLocal(archive: Archive, cwd: string): Local {
+function makeLocal(archive: Archive, bundles: BundleStore, cwd: string): Local {
   return {
     digest: (path) => archive.digestOf(path, digestFile),
+    bundles,
     answers,
     run: (command, env) => runHook(command, { cwd, env }),
     keepConsole: (name, text) => archive.keepConsole(name, text),

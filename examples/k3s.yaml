@@ -16,6 +16,7 @@ images:
   ubuntu:
     source: https://cloud-images.ubuntu.com/releases/noble/release-20260705/ubuntu-24.04-server-cloudimg-amd64.img
     checksum: sha256:0000000000000000000000000000000000000000000000000000000000000000
+    install: bundle
 pools:
   general:
     replicas: 3

@@ -15,6 +15,7 @@ images:
   debian:
     source: https://cloud.debian.org/images/cloud/trixie/20260712-2537/debian-13-genericcloud-amd64-20260712-2537.qcow2
     checksum: sha256:0000000000000000000000000000000000000000000000000000000000000000
+    install: bundle
 pools:
   general:
     replicas: 2

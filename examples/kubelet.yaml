@@ -13,6 +13,7 @@ images:
     source: https://builds.coreos.fedoraproject.org/prod/streams/stable/builds/44.20261012.3.1/x86_64/fedora-coreos-44.20261012.3.1-qemu.x86_64.qcow2.xz
     checksum: sha256:0000000000000000000000000000000000000000000000000000000000000000
     flavor: fedora-coreos
+    install: bundle
 pools:
   general:
     replicas: 2

@@ -20,8 +20,9 @@ images:
   rocky:
     source: https://dl.rockylinux.org/pub/rocky/9.8/images/x86_64/Rocky-9-GenericCloud-Base-9.8-20260525.0.x86_64.qcow2
     checksum: sha256:0000000000000000000000000000000000000000000000000000000000000000
+    install: bundle
 pools:
   general:
     replicas: 2
-    agent: { profile: cis, selinux: true }
+    agent: { profile: cis }
     # sshKeys: ["ssh-ed25519 AAAA... me@laptop"]   # the whole line of your .pub file

@@ -134,7 +134,7 @@ function basic({ username, password }: Login): string {
   return `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
 }
 
-async function serve(tls: Tls | undefined, listener: RequestListener): Promise<string> {
+export async function serve(tls: Tls | undefined, listener: RequestListener): Promise<string> {
   const server = tls ? https.createServer(tls, listener) : http.createServer(listener);
   return `${tls ? 'https' : 'http'}://${mirrorName}:${await listen(server, LOOPBACK)}`;
 }

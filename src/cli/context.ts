@@ -16,6 +16,7 @@ export interface Loaders {
   doctor(): Promise<{ doctor(configPath: string, timeout: number): Promise<Result[]> }>;
   render(): Promise<{ render(configPath: string, request: RenderRequest): string[] }>;
   imageUpdate(): Promise<typeof import('../setup/image-update.ts')>;
+  fillMirror(): Promise<typeof import('../setup/fill-mirror.ts')>;
   grant(): Promise<typeof import('../setup/grant.ts')>;
   uninstall(): Promise<typeof import('../setup/uninstall.ts')>;
   install(): Promise<{

@@ -2,6 +2,7 @@ import { Command, CommanderError } from 'commander';
 import { Unreachable } from '../client/client.ts';
 import { messageOf } from '../common/fault.ts';
 import { nonEmpty } from './arguments.ts';
+import { addBundle } from './commands/bundle.ts';
 import { addCheck } from './commands/check.ts';
 import { addCompletion } from './commands/completion.ts';
 import { addComponents } from './commands/components.ts';
@@ -38,6 +39,7 @@ const COMMANDS = [
   addDoctor,
   addRender,
   addImage,
+  addBundle,
   addStatus,
   addGet,
   addDescribe,

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { isMapping } from '../common/values.ts';
+import { usesPins } from '../model/bundles.ts';
 import type { Spec } from '../model/worker.ts';
 import type { PoolConfig } from './config.ts';
 import { changeAt, type Path, settingsUnder, valueAt } from './keys.ts';
@@ -44,12 +45,14 @@ export function inputsOf(
     'site.trustedCAs': site.trustedCAs,
     'site.registries': withoutSecrets(site).registries.toSorted((a, b) => (a.host < b.host ? -1 : 1)),
   };
+  const pinned = file.images[pool.image]?.install === 'bundle' && usesPins(file.cluster.join);
   const result: Pick<Spec, 'inputs' | 'defaulted'> = { inputs: {}, defaulted: [] };
   for (const [prefix, section] of sections) {
     for (const path of settingsUnder(file, section)) {
       const key = [...prefix, ...path.slice(section.length)].join('.');
       if (changeAt(path) !== 'rolls' || JUDGED_APART.test(key) || (pool.machines && VM_SIZE.test(key)))
         continue;
+      if (key.startsWith('site.bundle.') && !pinned) continue;
       const value = contents[key] ?? valueAt(file, path);
       const stated = WITH_DEFAULTS.test(key) ? withoutUnset(value) : value;
       result.inputs[key] = fingerprint(UNORDERED.test(key) ? sorted(stated) : stated);

@@ -2,6 +2,7 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { certificatesIn } from '../common/pem.ts';
 import { readText } from '../common/text.ts';
 import { MiB } from '../common/units.ts';
+import type { BundleSource } from '../model/bundles.ts';
 import { MAX_KEY_FILE_BYTES } from './defaults.ts';
 import type { Path } from './keys.ts';
 import type { ConfigFile } from './schema.ts';
@@ -38,8 +39,10 @@ const PUBLIC_KEY = /-----BEGIN PGP PUBLIC KEY BLOCK-----.+?-----END PGP PUBLIC K
 const PLACEHOLDER = 'PLACEHOLDER';
 
 export function readSite(source: Source, site: Written): SiteConfig {
+  const { mirror } = site.bundle;
   return {
     ...site,
+    bundle: { ...site.bundle, mirror: mirror?.includes('://') === false ? source.pathTo(mirror) : mirror },
     packages: { ...site.packages, keyText: readSigningKey(source, site.packages) },
     proxy: site.proxy && readProxy(source, site.proxy),
     trustedCAs: site.trustedCAs.flatMap((file, index) =>
@@ -49,6 +52,10 @@ export function readSite(source: Source, site: Written): SiteConfig {
       readRegistry(source, host, registry),
     ),
   };
+}
+
+export function bundleSource({ bundle, proxy, trustedCAs }: SiteConfig): BundleSource {
+  return { mirror: bundle.mirror, proxy, trustedCAs };
 }
 
 /** For `drover render`. */

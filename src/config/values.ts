@@ -174,6 +174,10 @@ export const kubernetesVersion = parsed('a full version such as v1.34.3', (input
   return version && `v${version}`;
 });
 
+export const programVersion = parsed('a full version such as 2.2.1', (input) =>
+  /^v?(\d+\.\d+\.\d+(?:-[\w.]+)?)$/.exec(input.toLowerCase())?.at(1),
+);
+
 export const checksum = parsed('sha256:<64 hex digits> or sha512:<128 hex digits>', (input) => {
   const [, named, hex = ''] =
     /^(?:(sha\d+): *)?([0-9a-f]{64}|[0-9a-f]{128})$/.exec(input.toLowerCase()) ?? [];
@@ -223,6 +227,11 @@ export const webUrl = parsed(
     const plain = /^https?:\/\/[\w.:[\]-]+(\/[\w.:/~+-]*)?$/i.test(input);
     return plain ? URL.parse(input)?.href.replace(/\/$/, '') : undefined;
   },
+);
+
+export const urlOrFolder = parsed(
+  'a folder, or an http:// or https:// URL with no user, password, query or unusual characters',
+  (input) => (input.includes('://') ? webUrl : text).safeParse(input).data,
 );
 
 export const noProxyEntry = parsed('a name, .domain, address or subnet', (input) =>

@@ -2,6 +2,7 @@ import { dirname, resolve } from 'node:path';
 import { messageOf } from '../common/fault.ts';
 import { loadConfig } from '../load/load.ts';
 import { type Check, fail, pass, type Result, warn } from './check.ts';
+import { bundleChecks } from './checks/bundles.ts';
 import { clusterChecks } from './checks/cluster.ts';
 import { componentChecks } from './checks/components.ts';
 import { daemonChecks } from './checks/daemon.ts';
@@ -28,6 +29,7 @@ const GROUPS: ((site: Site) => Check[])[] = [
   dnsChecks,
   clusterChecks,
   joinChecks,
+  bundleChecks,
   packageChecks,
   endpointChecks,
   rangeChecks,

@@ -12,11 +12,12 @@ const LOGINS = '/etc/drover/containerd-logins.toml';
 /** The runtime of a kubelet that is not part of k3s or RKE2. An image's own config is changed only if it must be. */
 export function containerdSetup({ site, pool: { image } }: Guest): Partial<Setup> {
   const { registries, proxy, trustedCAs } = site;
-  const fresh = image.install === 'packages';
+  const bundled = image.install === 'bundle';
+  const fresh = image.install !== 'preinstalled';
   const configured = fresh || registries.length > 0;
   // One that the image has already started has not seen the proxy or the CAs.
   const start = configured || proxy || trustedCAs.length > 0 ? 'restart' : 'start';
-  const script = `${configured ? configure(fresh) : ''}systemctl enable --no-reload containerd.service
+  const script = `${bundled ? 'PATH=/opt/bin:$PATH\n' : ''}${configured ? configure(fresh) : ''}systemctl enable --no-reload containerd.service
 systemctl ${start} containerd.service
 `;
   const files: GuestFile[] = [
@@ -24,16 +25,37 @@ systemctl ${start} containerd.service
     ...registries.map((each) => hostsFile(each, registries)),
   ];
   if (configured) files.push({ path: LOGINS, mode: 0o600, content: registries.map(loginTable).join('') });
-  // Flatcar's unit names a config under /usr.
+  // Flatcar's unit and its drop-ins name a program and a config under /usr.
+  const command = `${bundled ? '/opt/bin' : '/usr/bin'}/containerd --config ${CONFIG}`;
   if (configured && image.flavor === 'flatcar')
-    files.push(
-      dropIn(
-        'containerd.service',
-        'config',
-        `[Service]\nExecStart=\nExecStart=/usr/bin/containerd --config ${CONFIG}\n`,
-      ),
-    );
-  return { files, steps: [{ name: 'runtime', script }] };
+    files.push(dropIn('containerd.service', 'config', `[Service]\nExecStart=\nExecStart=${command}\n`));
+  const units = bundled ? [{ name: 'containerd.service', content: bundledUnit(command) }] : [];
+  return { files, units, steps: [{ name: 'runtime', script }] };
+}
+
+/** /opt/bin comes first, so that the bundle's runc and shim are used where the image has its own. */
+function bundledUnit(command: string): string {
+  return `[Unit]
+Description=containerd, from drover's bundle
+After=network.target dbus.service
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+Environment=PATH=/opt/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+ExecStart=${command}
+Delegate=yes
+KillMode=process
+Restart=always
+RestartSec=5
+LimitNPROC=infinity
+LimitCORE=infinity
+TasksMax=infinity
+OOMScoreAdjust=-999
+
+[Install]
+WantedBy=multi-user.target
+`;
 }
 
 /**

@@ -27,6 +27,8 @@ for step in "$@"; do
   fi
   mark "done" "$step"
 done
+# The mark must not reach the disk before what the steps wrote.
+sync
 touch ${DONE}
 sync
 `;

@@ -63,7 +63,7 @@ export function packagesSetup(guest: Guest): Partial<Setup> {
   return { files, steps };
 }
 
-function byFamily(apt: string, dnf: string): string {
+export function byFamily(apt: string, dnf: string): string {
   return `${RETRY}if [ -e /etc/debian_version ]; then
 ${APT}${apt}elif command -v dnf >/dev/null; then
 ${DNF}${dnf}else

@@ -1,4 +1,5 @@
 import type { Seed } from '../model/hypervisor.ts';
+import { bundleSetup } from './bundle.ts';
 import { cloudInitSeed } from './cloud-init/seed.ts';
 import { joinCommands } from './commands.ts';
 import { combine, type Guest, type Setup } from './guest.ts';
@@ -36,6 +37,7 @@ export function setupOf(guest: Guest): Setup {
     timeSetup(guest),
     hardwareSetup(guest),
     packagesSetup(guest),
+    bundleSetup(guest),
     systemSetup(guest),
     networkManagerSetup(guest),
     JOINS[guest.cluster.join](guest),

@@ -12,10 +12,22 @@ done
 swapoff -a
 `;
 
+const SYSCTLS = '/etc/sysctl.d/90-drover.conf';
+
+/** Some RPM images leave br_netfilter to a package, for which a worker with a bundle does not wait. */
+export const KERNEL_SETTINGS = `modprobe overlay
+modprobe br_netfilter || echo 'some pod networks need br_netfilter, which is in kernel-modules-extra' >&2
+sysctl -q -e -p ${SYSCTLS}
+`;
+
 /** What Kubernetes asks of the kernel, however the node joins. */
 export function systemSetup(guest: Guest): Setup {
   const { slot } = guest;
   const swap = kubeletSettings(guest).failSwapOn === false ? '' : SWAP_OFF;
+  const kernel =
+    guest.pool.image.install === 'bundle'
+      ? KERNEL_SETTINGS
+      : `modprobe -a overlay br_netfilter\nsysctl -q -p ${SYSCTLS}\n`;
   const ipv6 = nodeAddresses(slot).some((address) => familyOf(address) === 'ipv6');
   const sysctls = [
     'net.ipv4.ip_forward',
@@ -27,7 +39,7 @@ export function systemSetup(guest: Guest): Setup {
     files: [
       { path: '/etc/modules-load.d/drover.conf', mode: 0o644, content: 'overlay\nbr_netfilter\n' },
       {
-        path: '/etc/sysctl.d/90-drover.conf',
+        path: SYSCTLS,
         mode: 0o644,
         content: sysctls.map((key) => `${key} = 1\n`).join(''),
       },
@@ -36,7 +48,7 @@ export function systemSetup(guest: Guest): Setup {
     steps: [
       {
         name: 'system',
-        script: `modprobe -a overlay br_netfilter\nsysctl -q -p /etc/sysctl.d/90-drover.conf\n${swap}`,
+        script: `${kernel}${swap}`,
       },
     ],
   };

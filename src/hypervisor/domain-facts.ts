@@ -16,6 +16,7 @@ interface Definition extends Marking {
   memoryKiB: [number, number];
   /** The volumes of this installation's that it names, running or as defined. */
   uses: string[];
+  guestAgent: boolean;
 }
 
 export interface DomainFacts extends Pick<RawDomain, 'name' | 'active' | 'persistent' | 'autostart'> {
@@ -50,6 +51,7 @@ function parseDefinition(
     cpus: [Number(first(domain, 'vcpu')?.$current ?? cpus), cpus],
     memoryKiB: [numberAt(domain, 'currentMemory'), numberAt(domain, 'memory')],
     uses: new VolumeNames(installation).mentionedIn(raw.xml + raw.liveXml),
+    guestAgent: /name='org\.qemu\.guest_agent\.0' state='connected'/.test(raw.liveXml),
   };
 }
 
@@ -75,7 +77,8 @@ export function domainView(uuid: string, facts: DomainFacts): DomainView {
   // One that was undefined while running has no lasting mark, and conforming it gives it one.
   const mark = persistent ? definition.mark : null;
   const unreadableMark = definition.owner === 'ours' && !definition.mark;
-  return { uuid, name, state, autostart, mark, unreadableMark, ...sizeOf(definition, mark?.spec) };
+  const agent = state === 'running' && { guestAgent: definition.guestAgent };
+  return { uuid, name, state, autostart, mark, unreadableMark, ...agent, ...sizeOf(definition, mark?.spec) };
 }
 
 /** The limits; but a worker shows whichever figure strays from its spec, and the spec's own if none does. */

@@ -1,5 +1,6 @@
 import { XMLBuilder, XMLParser } from 'fast-xml-parser';
 import { KiB } from '../common/units.ts';
+import { BUNDLE_SERIAL } from '../model/bundles.ts';
 import { WAKE_CHANNEL } from '../model/hypervisor.ts';
 import type { Mark } from '../model/mark.ts';
 import type { Nic, Spec } from '../model/worker.ts';
@@ -20,6 +21,8 @@ export interface DomainPlan {
   /** On the host. */
   paths: Record<Role, string>;
   dataDisks?: readonly { name: string; path: string }[];
+  /** The path of its bundle. */
+  bundle?: string;
   /** Null until the image is imported; libvirt then reads the chain from the root disk when it starts. */
   base: { path: string; format: ImageFormat } | null;
 }
@@ -92,6 +95,7 @@ function devices(plan: DomainPlan): Tree {
       rootDisk(plan),
       ...(plan.mark.spec.flavor ? [] : [{ ...disk('vdb', plan.paths.seed, { $type: 'raw' }), readonly: {} }]),
       ...(plan.dataDisks ?? []).map(dataDisk),
+      ...(plan.bundle ? [bundleDisk(plan.bundle)] : []),
     ],
     interface: slot.nics.map((nic) => networkInterface(nic, spec)),
     filesystem: filesystems(spec, plan.libvirtVersion ?? 0),
@@ -122,6 +126,16 @@ function rootDisk({ paths, base }: DomainPlan): Tree {
 function dataDisk({ name, path }: { name: string; path: string }, index: number): Tree {
   const device = `vd${String.fromCharCode('c'.charCodeAt(0) + index)}`;
   return { ...disk(device, path, { $type: 'qcow2', $discard: 'unmap' }), serial: name };
+}
+
+/** It comes after every data disk. Only first boot reads it, so a worker still starts if it has been deleted. */
+function bundleDisk(path: string): Tree {
+  return {
+    ...disk('vdaa', path, { $type: 'raw' }),
+    source: { $file: path, $startupPolicy: 'optional' },
+    readonly: {},
+    serial: BUNDLE_SERIAL,
+  };
 }
 
 /** By file, never by pool and volume, which AppArmor's profile generator does not follow. */

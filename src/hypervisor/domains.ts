@@ -56,6 +56,7 @@ export async function define(inventory: Inventory, mark: Mark): Promise<void> {
     libvirtVersion: machine.version,
     dataDisks: disks.map(({ disk, pool, volume }) => ({ name: disk.name, path: pool.pathOf(volume) })),
     paths: { root: path('root'), seed: path('seed'), console: path('console') },
+    bundle: mark.spec.bundleDigest && pool.pathOf(names.image(mark.spec.bundleDigest, 'raw')),
     base: image && { path: pool.pathOf(image.name), format: image.format },
   });
   await link.call('define', xml);
@@ -93,10 +94,10 @@ async function requireWholeBase(inventory: Inventory, id: string): Promise<void>
   if (!inventory.image(digest)) throw imageMissing(inventory, digest);
 }
 
-export function imageMissing({ pool }: Inventory, digest: string): Fault {
+export function imageMissing({ pool }: Inventory, digest: string, what = 'base image'): Fault {
   return new Fault(
     'ImageMissing',
-    `base image ${digest} is not whole in storage pool ${pool.name}; it must be imported`,
+    `${what} ${digest} is not whole in storage pool ${pool.name}; it must be imported`,
   );
 }
 

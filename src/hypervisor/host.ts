@@ -1,5 +1,6 @@
 import { Fault } from '../common/fault.ts';
-import type { HostView, Hypervisor, ImageSource, Progress, Seed } from '../model/hypervisor.ts';
+import type { Progress } from '../model/downloads.ts';
+import type { HostView, Hypervisor, ImageSource, Seed } from '../model/hypervisor.ts';
 import type { Mark } from '../model/mark.ts';
 import type { Observed } from '../model/observed.ts';
 import type { Nic } from '../model/worker.ts';

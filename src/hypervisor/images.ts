@@ -54,7 +54,10 @@ async function copy(
   try {
     await link.open();
     let block: Buffer | undefined = (await content.next()).value;
-    const name = names.image(image.digest, formatOf(image.name, block ?? Buffer.alloc(0)));
+    const name = names.image(
+      image.digest,
+      image.bundle ? 'raw' : formatOf(image.name, block ?? Buffer.alloc(0)),
+    );
     await create(name);
     const channel = await link.call('beginUpload', pool.name, name);
     // It stops short of filling the pool, which would pause every VM that writes there.

@@ -151,10 +151,11 @@ export class Inventory {
   }
 
   view(): HostView {
-    const { cpus, memory, accelerator } = this.context.machine;
+    const { cpus, memory, arch, accelerator } = this.context.machine;
     return {
       cpus,
       memory,
+      arch,
       accelerator,
       shuttingDown: this.#shuttingDown,
       domains: [...this.#domains].map(([uuid, facts]) => domainView(uuid, facts)),

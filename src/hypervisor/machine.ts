@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { SECOND } from '../common/units.ts';
+import type { Arch } from '../model/bundles.ts';
 import type { HostSettings } from '../model/hypervisor.ts';
 import type { Link } from './link.ts';
 import { isLocalUri } from './uri.ts';
@@ -11,7 +12,7 @@ export interface Machine {
   memory: number;
   accelerator: 'kvm' | 'tcg';
   /** Workers have their host's. */
-  arch: 'x86_64' | 'aarch64';
+  arch: Arch;
   /** libvirt's, as major * 1,000,000 + minor * 1,000 + release. */
   version: number;
   /** SELinux confines libvirt's daemons, whether or not it enforces at present. */

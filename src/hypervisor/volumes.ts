@@ -20,8 +20,11 @@ export async function createVolumes(session: Session, mark: Mark, seed: Seed): P
   const own = ROLES.map((role) => names.worker(mark.id, role));
   const domain = await ownDomain(inventory, mark.id);
   if (domain && domain.state !== 'off') throw stillRunning(domain);
-  await pool.read([...own, ...names.imageParts(mark.spec.imageDigest)]);
+  const { imageDigest, bundleDigest } = mark.spec;
+  const bases = [imageDigest].concat(bundleDigest ?? []).flatMap((digest) => names.imageParts(digest));
+  await pool.read([...own, ...bases]);
   pool.active();
+  if (bundleDigest && !inventory.image(bundleDigest)) throw imageMissing(inventory, bundleDigest, 'bundle');
   if (own.some((name) => pool.volumes.has(name))) {
     await session.survey();
     const used = inventory.inUse(mark.id);

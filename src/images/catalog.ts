@@ -1,5 +1,6 @@
 // The images that drover knows by name. The files beside this one know how each maker lays its site out.
 import { Fault, messageOf } from '../common/fault.ts';
+import type { Arch } from '../model/bundles.ts';
 import type { Access } from '../model/downloads.ts';
 import { debian, recogniseDebian } from './catalog-debian.ts';
 import {
@@ -14,8 +15,6 @@ import { almaLinux, recogniseAlmaLinux, recogniseRocky, rocky } from './catalog-
 import type { Read, Recognised, Series } from './catalog-series.ts';
 import { recogniseUbuntu, ubuntu } from './catalog-ubuntu.ts';
 import { readUrl } from './http.ts';
-
-export type Arch = 'x86_64' | 'aarch64';
 
 export const DEBIAN_ARCH = { x86_64: 'amd64', aarch64: 'arm64' } as const;
 

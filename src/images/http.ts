@@ -53,9 +53,8 @@ export async function openUrl(source: string, options: Request): Promise<Incomin
 async function agentFor(url: URL, { proxy, signal }: Request): Promise<Agent | false> {
   const via = proxyFor(url, proxy);
   if (!via) return false;
-  if (url.protocol === 'https:')
-    return new (await import('https-proxy-agent')).HttpsProxyAgent(via, { signal });
-  return new (await import('http-proxy-agent')).HttpProxyAgent(via, { signal });
+  const { HttpProxyAgent, HttpsProxyAgent } = await import('./proxy-agents.ts');
+  return new (url.protocol === 'https:' ? HttpsProxyAgent : HttpProxyAgent)(via, { signal });
 }
 
 /** A small text, such as a list of checksums, which anyone on the way could swap if it came in the clear. */
@@ -101,5 +100,7 @@ export async function* watched(
   } finally {
     clearTimeout(timer);
     signal.removeEventListener('abort', cancel);
+    // `open` may have failed with a body already open.
+    ended.abort();
   }
 }

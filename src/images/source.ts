@@ -1,11 +1,14 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
-import { stat } from 'node:fs/promises';
+import { open, stat } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { Fault, messageOf } from '../common/fault.ts';
 import { MiB } from '../common/units.ts';
-import type { ImageSource, Progress } from '../model/hypervisor.ts';
+import type { Progress } from '../model/downloads.ts';
+import type { ImageSource } from '../model/hypervisor.ts';
 import { openUrl, type Request, watched } from './http.ts';
+
+const REBUILT = 'drover will build the bundle again';
 
 interface Opened {
   body: Readable;
@@ -22,7 +25,16 @@ export interface Reading {
 export async function digestFile(path: string): Promise<string> {
   const hash = createHash('sha256');
   try {
-    for await (const chunk of (await openFile(path)).body) hash.update(chunk);
+    await sizeOfFile(path);
+    const file = await open(path);
+    // One buffer for all reads: a stream would leave the file's size in garbage.
+    const buffer = Buffer.allocUnsafe(MiB);
+    try {
+      for (let size = 1; size > 0; hash.update(buffer.subarray(0, size)))
+        size = (await file.read(buffer)).bytesRead;
+    } finally {
+      await file.close();
+    }
   } catch (error) {
     throw new Fault('FileUnreadable', `cannot read ${path}: ${messageOf(error)}`);
   }
@@ -39,7 +51,9 @@ export async function* sourceBytes(image: ImageSource, reading: Reading): AsyncG
   }
   const found = `${algorithm}:${hash.digest('hex')}`;
   if (found === image.digest) return;
-  const advice = `if the source is meant to have changed, update images.${image.name}.checksum`;
+  const advice = image.bundle
+    ? REBUILT
+    : `if the source is meant to have changed, update images.${image.name}.checksum`;
   throw new Fault(
     'ChecksumMismatch',
     `image ${image.name} has checksum ${found}, not ${image.digest}; ${advice}`,
@@ -50,13 +64,13 @@ export async function* uncheckedBytes(image: ImageSource, reading: Reading): Asy
   const { progress, signal, stall } = reading;
   let done = 0;
   let total: number | null = null;
-  const open = async (signal: AbortSignal): Promise<Readable> => {
+  const begin = async (signal: AbortSignal): Promise<Readable> => {
     const opened = await openSource(image.source, { signal });
     total = opened.total;
     return opened.body;
   };
   try {
-    for await (const chunk of watched(open, signal, stall)) {
+    for await (const chunk of watched(begin, signal, stall)) {
       done += chunk.length;
       progress({ done, total });
       yield chunk;
@@ -65,7 +79,7 @@ export async function* uncheckedBytes(image: ImageSource, reading: Reading): Asy
     // The URL stays out of the message: it may hold a password or a signature.
     throw new Fault(
       'ImageUnreadable',
-      `cannot read image ${image.name}: ${messageOf(error)}; check images.${image.name}.source`,
+      `cannot read image ${image.name}: ${messageOf(error)}; ${image.bundle ? REBUILT : `check images.${image.name}.source`}`,
     );
   }
 }
@@ -77,8 +91,13 @@ async function openSource(source: string, request: Request): Promise<Opened> {
   return { body, total: Number(body.headers['content-length']) || null };
 }
 
-async function openFile(path: string, signal?: AbortSignal): Promise<Opened> {
+async function sizeOfFile(path: string): Promise<number> {
   const file = await stat(path);
   if (!file.isFile()) throw new Error('it is not a regular file');
-  return { body: createReadStream(path, { highWaterMark: MiB, signal }), total: file.size };
+  return file.size;
+}
+
+async function openFile(path: string, signal?: AbortSignal): Promise<Opened> {
+  const total = await sizeOfFile(path);
+  return { body: createReadStream(path, { highWaterMark: MiB, signal }), total };
 }

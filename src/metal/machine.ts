@@ -1,7 +1,8 @@
 import { Fault } from '../common/fault.ts';
 import { KiB } from '../common/units.ts';
 import { type BootProgress, MARKER } from '../guest/progress.ts';
-import type { HostView, Hypervisor, ImageSource, Progress, Seed } from '../model/hypervisor.ts';
+import type { Progress } from '../model/downloads.ts';
+import type { HostView, Hypervisor, ImageSource, Seed } from '../model/hypervisor.ts';
 import type { Mark } from '../model/mark.ts';
 import type { Ledger, MachineRecord, Netboot, Offer, Power } from '../model/metal.ts';
 import type { Observed } from '../model/observed.ts';
@@ -208,6 +209,7 @@ export class Machine implements Hypervisor {
       disk: settings.disk,
       key: job.key,
       imageDigest: mark.spec.imageDigest,
+      bundleDigest: mark.spec.bundleDigest,
       flavor: mark.spec.flavor ?? 'cloud-init',
       seed: job.seed,
       report: (stage, text) => this.hear(job.key, stage, text),

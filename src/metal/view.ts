@@ -27,6 +27,7 @@ export function viewOf(
   return {
     cpus: 0,
     memory: 0,
+    arch: 'x86_64',
     accelerator: 'kvm',
     shuttingDown: false,
     domains: domain ? [domain] : [],

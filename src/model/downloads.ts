@@ -1,3 +1,5 @@
+import { formatSize } from '../common/units.ts';
+
 export interface ProxySettings {
   http?: string;
   https: string;
@@ -11,4 +13,17 @@ export interface Access {
   proxy?: ProxySettings;
   /** PEM, beside the usual ones. */
   trustedCAs?: readonly string[];
+}
+
+export interface Progress {
+  done: number;
+  total: number | null;
+  /** The part of the work that the figures are of. */
+  what?: string;
+}
+
+export function describeTransfer({ done, total, what }: Progress): string {
+  if (what && done === 0) return what;
+  const amount = total ? `${Math.floor((100 * done) / total)}% of ${formatSize(total)}` : formatSize(done);
+  return what ? `${what}: ${amount}` : amount;
 }

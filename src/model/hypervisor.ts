@@ -1,4 +1,6 @@
 import type { Family } from '../common/ip.ts';
+import type { Arch } from './bundles.ts';
+import type { Progress } from './downloads.ts';
 import type { Mark } from './mark.ts';
 import type { MachineView } from './metal.ts';
 import type { Observer } from './observed.ts';
@@ -28,6 +30,8 @@ export interface DomainView {
   mark: Mark | null;
   /** The mark is this installation's and names this UUID, but is damaged or from a newer drover. */
   unreadableMark: boolean;
+  /** Whether QEMU's guest agent runs in it. Known only of a running VM. */
+  guestAgent?: boolean;
 }
 
 export interface Space {
@@ -59,7 +63,7 @@ export interface StorageView extends Space {
   otherPools: ReadonlyMap<string, Space>;
   /** This installation's volumes, by worker id. */
   volumes: ReadonlyMap<string, ReadonlySet<'root' | 'seed' | 'console'>>;
-  /** This installation's base images, by digest. `inUse`: some volume or domain, foreign or not, needs it. */
+  /** This installation's base images and bundles, by digest. `inUse`: some volume or domain, foreign or not, needs it. */
   images: ReadonlyMap<string, { complete: boolean; inUse: boolean }>;
 }
 
@@ -73,6 +77,7 @@ export interface NetworkView {
 export interface HostView {
   cpus: number;
   memory: number;
+  arch: Arch;
   accelerator: 'kvm' | 'tcg';
   /** The machine is on its way down, as far as can be told. */
   shuttingDown: boolean;
@@ -92,11 +97,8 @@ export interface ImageSource {
   /** An absolute path, or an http(s) URL. */
   source: string;
   digest: string;
-}
-
-export interface Progress {
-  done: number;
-  total: number | null;
+  /** It is a bundle, which is stored as it is and collected like a base image. */
+  bundle?: boolean;
 }
 
 /** Files by name, as the guest finds them on its seed disk. */

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { Trouble } from '../common/fault.ts';
-import type { ImageSource, Progress, Seed } from './hypervisor.ts';
+import type { Progress } from './downloads.ts';
+import type { ImageSource, Seed } from './hypervisor.ts';
 import { type Mark, markSchema } from './mark.ts';
 
 // A physical machine is a host with room for one worker. These are the parts that it is made of.
@@ -30,6 +31,7 @@ export interface Offer {
   /** Unguessable, and part of each URL that is this machine's. */
   key: string;
   imageDigest: string;
+  bundleDigest?: string;
   flavor: 'cloud-init' | 'fedora-coreos' | 'flatcar';
   /** Holds the join token. */
   seed: Seed;

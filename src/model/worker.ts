@@ -46,6 +46,8 @@ const specSchema = z.object({
   flavor: z.enum(['fedora-coreos', 'flatcar']).optional(),
   /** `sha256:<hex>` or `sha512:<hex>` of the image's source, before decompression. */
   imageDigest: z.string(),
+  /** Of its bundle, if its image has `install: bundle`. */
+  bundleDigest: z.string().optional(),
   /** The Kubernetes version that the worker was made for. */
   version: z.string(),
   /** A fingerprint of each setting that rolls the pool, by config key. */

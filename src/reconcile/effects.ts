@@ -1,5 +1,6 @@
 import type { Guest } from '../guest/guest.ts';
 import type { BootProgress } from '../guest/progress.ts';
+import type { Bundle, BundleRequest, BundleSource } from '../model/bundles.ts';
 import type { Claim, NodePatch, NodeView, PodView, Survey, Token } from '../model/cluster.ts';
 import type { Dns, DnsEntry } from '../model/dns.ts';
 import type { ImageSource } from '../model/hypervisor.ts';
@@ -12,6 +13,8 @@ export type Effect =
   | { kind: 'claim'; claim: Claim; takeOver: boolean }
   | { kind: 'ensureRbac' | 'checkDns' }
   | { kind: 'digestImage'; path: string }
+  | { kind: 'fetchBundle'; request: BundleRequest; source: BundleSource; verify: boolean }
+  | { kind: 'pruneBundles'; keep: readonly BundleRequest[] }
   | { kind: 'probe'; addresses: readonly string[] }
   | { kind: 'runHook'; command: string | string[]; pool: string; worker: string }
   | { kind: 'ensureStorage'; host: string }
@@ -43,6 +46,7 @@ export interface ConsolePosition {
 
 interface Answers {
   digestImage: string;
+  fetchBundle: Bundle;
   /** Whether each address answered. */
   probe: ReadonlyMap<string, boolean>;
   /** Null if it passed, or else how it ended. */
@@ -82,11 +86,13 @@ const WORDS: Record<Kind, readonly [doing: string, reason?: string, done?: strin
   ensureRbac: ['binding the roles of join tokens', 'RbacBound', 'bound the roles of join tokens'],
   checkDns: ['checking the DNS server'],
   digestImage: ["working out the image's checksum"],
+  fetchBundle: ['fetching the bundle', 'BundleBuilt', 'built the bundle'],
+  pruneBundles: ['deleting bundles that no pool needs'],
   probe: ['checking that addresses are free'],
   runHook: ['running rollout.beforeDelete'],
   ensureStorage: ['setting up the storage pool', 'StorageReady', 'set up the storage pool'],
   importImage: ['importing the image', 'ImageImported', 'imported the image'],
-  deleteImage: ['removing a base image', 'ImageRemoved', 'removed a base image'],
+  deleteImage: ['removing a base image or bundle', 'ImageRemoved', 'removed a base image or bundle'],
   define: ['defining its domain', 'DomainDefined', 'defined its domain'],
   conform: ['updating its domain'],
   createVolumes: ['creating its disks', 'VolumesCreated', 'created its disk and seed'],
@@ -131,6 +137,8 @@ const ON_MACHINES: Partial<typeof WORDS> = {
 };
 
 export function wordsFor(effect: Effect, machines: ReadonlyMap<string, unknown>): (typeof WORDS)[Kind] {
+  if (effect.kind === 'importImage' && effect.image.bundle)
+    return ['importing the bundle', 'BundleImported', 'imported the bundle'];
   const physical = 'host' in effect && machines.has(effect.host);
   return (physical && ON_MACHINES[effect.kind]) || WORDS[effect.kind];
 }
@@ -139,6 +147,7 @@ export function wordsFor(effect: Effect, machines: ReadonlyMap<string, unknown>)
 export const READS: ReadonlySet<Kind> = new Set([
   'checkDns',
   'digestImage',
+  'pruneBundles',
   'probe',
   'hail',
   'keepConsole',

@@ -143,6 +143,7 @@ export class Engine {
       }
       if (!changed) return;
     }
+    if (effect.kind === 'fetchBundle' && !(answer as Answer<'fetchBundle'>).built) return;
     if (reason && done) store.report(noteOn(subject, reason, withWhy(done, why)));
   }
 }

@@ -1,7 +1,7 @@
 import { backoff } from '../common/backoff.ts';
 import type { Trouble } from '../common/fault.ts';
 import { HOUR, MINUTE, SECOND } from '../common/units.ts';
-import type { Progress } from '../model/hypervisor.ts';
+import type { Progress } from '../model/downloads.ts';
 import type { Action, Answer, Kind } from './effects.ts';
 
 /** The latest run of one kind of effect for one subject. */
@@ -87,7 +87,9 @@ export function retryAt(kind: Kind, { endedAt, failures }: Outcome): number {
   if (failures === 0) return endedAt;
   return (
     endedAt +
-    (kind === 'importImage' ? backoff(failures, 10 * SECOND, HOUR) : backoff(failures, 500, 30 * SECOND))
+    (kind === 'importImage' || kind === 'fetchBundle'
+      ? backoff(failures, 10 * SECOND, HOUR)
+      : backoff(failures, 500, 30 * SECOND))
   );
 }
 

@@ -5,7 +5,8 @@ import { spentIgnitionSeed } from '../guest/ignition/seed.ts';
 import { lastProgress } from '../guest/progress.ts';
 import { renderSeed } from '../guest/render.ts';
 import type { Dns } from '../model/dns.ts';
-import type { Hypervisor, Progress } from '../model/hypervisor.ts';
+import type { Progress } from '../model/downloads.ts';
+import type { Hypervisor } from '../model/hypervisor.ts';
 import type { Answer, ConsolePosition, Effect, EffectOf, Kind } from './effects.ts';
 import type { Ports } from './ports.ts';
 
@@ -25,6 +26,9 @@ const HANDLERS: { [K in Kind]: (effect: EffectOf<K>, means: Means) => Promise<An
   ensureRbac: (_, { cluster }) => cluster.ensureRbac(),
   checkDns: (_, { dns }) => dns().check(),
   digestImage: ({ path }, { local }) => local.digest(path),
+  fetchBundle: ({ request, source, verify }, { local, progress }) =>
+    local.bundles.fetch(request, source, progress, verify),
+  pruneBundles: ({ keep }, { local }) => local.bundles.prune(keep),
   probe: async ({ addresses }, { local }) =>
     new Map(
       await Promise.all(addresses.map(async (address) => [address, await local.answers(address)] as const)),

@@ -1,3 +1,4 @@
+import type { Bundles } from '../model/bundles.ts';
 import type { Cluster } from '../model/cluster.ts';
 import type { Dns } from '../model/dns.ts';
 import type { Hypervisor } from '../model/hypervisor.ts';
@@ -5,6 +6,7 @@ import type { Hypervisor } from '../model/hypervisor.ts';
 /** What drover does on the machine that it runs on. */
 export interface Local {
   digest(path: string): Promise<string>;
+  bundles: Bundles;
   /** Whether something on the network has this address. */
   answers(address: string): Promise<boolean>;
   /** Resolves to null if the command exits 0, or else to how it ended. */

@@ -42,7 +42,10 @@ export async function findNeeds(configPath: string, packageDir: string): Promise
   const credentials = files.filter(
     (path) => secrets.includes(path) || !may('-r', path) || within(PRIVATE, path),
   );
-  const images = [...config.images.values()].map(({ source }) => source).filter((source) => !isUrl(source));
+  const images = [...config.images.values()]
+    .map(({ source }) => source)
+    .concat(config.site.bundle.mirror ?? [])
+    .filter((source) => !isUrl(source));
   const { ownFolders, runtime, writable } = foldersOf(config);
 
   const reinstall = 'install Node and drover outside home folders, as under /usr/local, with umask 022';

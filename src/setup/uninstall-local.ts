@@ -22,8 +22,8 @@ import { account, removeService, SERVICE, serviceInstalled } from './places.ts';
 
 /** Whatever else is in the state directory is the user's. */
 const STATE = ['drover.db', 'drover.db-wal', 'drover.db-shm', 'lock'];
-/** Machines' disk images, and helm's cache. */
-const WORK_FOLDERS = ['disks', 'helm'];
+/** Bundles, machines' disk images, and helm's cache. */
+const WORK_FOLDERS = ['bundles', 'disks', 'helm'];
 const API_FILES = ['api.token', 'api-read.token', 'api.crt', 'api.key'];
 
 /** What an installation has on this machine. */

@@ -4,6 +4,7 @@ import type { Kubeconfig } from '../cluster/kubeconfig.ts';
 import type { Config } from '../config/config.ts';
 import { dataDisksOf } from '../config/hardware.ts';
 import { LibvirtHost } from '../hypervisor/host.ts';
+import { BundleStore } from '../images/bundles/store.ts';
 import { digestFile } from '../images/source.ts';
 import { runHook } from '../local/hook.ts';
 import { machineName } from '../local/machine.ts';
@@ -118,6 +119,7 @@ export class Site {
       });
       const local: Local = {
         digest: digestFile,
+        bundles: new BundleStore(config.stateDir),
         answers,
         run: (command, env) => runHook(command, { cwd: folder, env }),
         keepConsole() {},

@@ -91,7 +91,7 @@ function verifyUnits(root, paths) {
     dereference: true,
   });
   for (const name of ['sh', 'env', 'true', 'mkdir', 'kubelet', 'podman', 'docker', 'containerd'])
-    for (const bin of ['bin', 'usr/bin']) put(root, `${bin}/${name}`, '', 0o755);
+    for (const bin of ['bin', 'usr/bin', 'opt/bin']) put(root, `${bin}/${name}`, '', 0o755);
   for (const name of ['containerd', 'docker', 'kubelet', 'k3s-agent', 'rke2-agent'])
     put(root, `lib/systemd/system/${name}.service`, '[Service]\nExecStart=/bin/true\n');
   const early = '[Unit]\nDefaultDependencies=no\n[Service]\nExecStart=/bin/true\n';
@@ -143,10 +143,10 @@ async function validate(t, wishes) {
 
 for (const join of ['kubelet', 'kubeadm', 'k3s', 'rke2']) {
   for (const flavor of Object.keys(SNIPPETS)) {
-    for (const install of ['packages', 'preinstalled']) {
+    for (const install of ['bundle', 'packages', 'preinstalled']) {
       const bare = { cluster: { join }, image: { flavor, install } };
       await t.test(`${join}, ${flavor}, ${install}`, async (t) => {
-        if (join === 'kubeadm' && flavor !== 'cloud-init')
+        if (join === 'kubeadm' && flavor !== 'cloud-init' && install !== 'bundle')
           return t.throws(() => configWith(bare), { message: /kubeadm needs a cloud-init image/ });
         await validate(t, bare);
         await validate(t, { ...bare, ...everything(flavor) });
@@ -155,9 +155,10 @@ for (const join of ['kubelet', 'kubeadm', 'k3s', 'rke2']) {
   }
 }
 
-await t.test('kubeadm before v1beta4', (t) =>
-  validate(t, { cluster: { join: 'kubeadm', version: 'v1.30.2' } }),
-);
+await t.test('kubeadm before v1beta4', async (t) => {
+  for (const install of ['bundle', 'packages'])
+    await validate(t, { cluster: { join: 'kubeadm', version: 'v1.30.2' }, image: { install } });
+});
 
 await t.test("Butane's with_mount_unit", (t) =>
   validate(t, ignitionWishes({ 'a.bu': MOUNTS }, { cluster: { join: 'kubelet' } })),

@@ -1,9 +1,11 @@
 // The fakes keep the rules that the real ports are held to in test/lab.
 import { readFileSync } from 'node:fs';
 import t from 'tap';
+import { bundlesContract } from '../support/bundles-contract.ts';
 import { clusterContract } from '../support/cluster-contract.ts';
 import { dnsContract } from '../support/dns-contract.ts';
 import { hypervisorContract } from '../support/hypervisor-contract.ts';
+import { FakeBundles } from './fakes/bundles.ts';
 import { FakeCluster } from './fakes/cluster.ts';
 import { FakeHost } from './fakes/host.ts';
 import { FakeZone } from './fakes/zone.ts';
@@ -19,6 +21,8 @@ await t.test('the fake host', (t) => {
     network: { name: 'lan', addresses },
   });
 });
+
+await t.test('the fake store of bundles', (t) => bundlesContract(t, new FakeBundles().port));
 
 await t.test('the fake zone', (t) => {
   const zone = new FakeZone();

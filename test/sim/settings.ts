@@ -19,6 +19,8 @@ export interface Settings {
   /** There is a host `other` too, which comes first. Only `TwoHosts` has a fake behind it. */
   twoHosts?: boolean;
   placement?: 'pack';
+  bundle?: boolean;
+  version?: string;
 }
 
 export const FIRST: Settings = {
@@ -51,11 +53,18 @@ export function configOf(settings: Settings): Config {
         ipv6: { subnet: '2001:db8::/64', ranges: ['2001:db8::100-2001:db8::130'] },
       },
     },
-    images: { os: { source: imagePath(image), checksum: imageDigest(image), install: 'preinstalled' } },
+    images: {
+      os: {
+        source: imagePath(image),
+        checksum: imageDigest(image),
+        install: settings.bundle ? 'bundle' : 'preinstalled',
+      },
+    },
     pools: {
       w: {
         replicas,
         memory,
+        version: settings.version,
         placement: settings.placement,
         standby: settings.standby,
         prePull: settings.prePull,

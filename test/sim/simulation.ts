@@ -18,7 +18,7 @@ export const MISHAPS = ['crashBefore', 'crashAfter', 'refusal', 'lostReply', 'ou
 export type Mishap = (typeof MISHAPS)[number] | 'lostState';
 export type ServiceName = 'host' | 'cluster' | 'dns' | 'disk' | 'network';
 
-const READS = new Set(['check', 'survey', 'readConsole', 'answers', 'isOn', 'serving']);
+const READS = new Set(['check', 'survey', 'readConsole', 'answers', 'isOn', 'serving', 'prune']);
 const LATENCY = 20;
 const RESTART = 2 * SECOND;
 /** Longer than minReady, shutdownTimeout and the wait between surveys. */
@@ -174,7 +174,11 @@ export class Simulation {
         hosts,
         cluster,
         dns: this.unreliable('dns', site.zone.provider(INSTALLATION)),
-        local: { ...this.unreliable('network', { answers }), keepConsole: quiet },
+        local: {
+          ...this.unreliable('network', { answers }),
+          bundles: this.unreliable('network', site.bundles.port),
+          keepConsole: quiet,
+        },
       },
       self: { claim: { machine: 'hyper', stateDir: '/var/lib/drover' }, takeOver: false },
       log: { debug: quiet, info: quiet, warn: quiet, error: quiet },

@@ -1,6 +1,7 @@
 // What surrounds a simulated daemon: the fakes, the guests on them, and things that are not drover's.
 import { GiB, SECOND } from '../../src/common/units.ts';
 import { providerIdOf } from '../../src/model/worker.ts';
+import { FakeBundles } from './fakes/bundles.ts';
 import { FakeCluster } from './fakes/cluster.ts';
 import { digestOf, type FakeDomain, FakeHost } from './fakes/host.ts';
 import { FakeZone } from './fakes/zone.ts';
@@ -19,7 +20,8 @@ export const imageDigest = (name: string) => digestOf(Buffer.from(imagePath(name
 const BROKEN = imageDigest('broken');
 
 export class Site {
-  readonly host = new FakeHost((source) => Buffer.from(source));
+  readonly bundles = new FakeBundles();
+  readonly host = new FakeHost((source) => this.bundles.read(source));
   readonly zone = new FakeZone();
   readonly cluster = new FakeCluster();
   now = Date.UTC(2030, 0, 1);

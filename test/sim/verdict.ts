@@ -55,7 +55,7 @@ export function amiss({ site, records, settings }: Simulation, size: number): st
       [...host.disks.values()].filter(({ retained }) => !retained).length,
       settings.disks ? all : 0,
     ],
-    images: [host.images.size, 1],
+    images: [host.images.size, settings.bundle ? 2 : 1],
     reservations: [host.reservations.length, 2 * all + 1],
     'DNS records': [zone.records.size, 5 * all + 1],
     Nodes: [cluster.nodes.size, size + 1],

@@ -2,6 +2,7 @@
 import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { kubeGet, run, scratch, until, virsh } from '../../lab/index.ts';
+import { tinyReleases } from '../../lab/release-mirror.ts';
 import { Kubelet } from './kubelet.ts';
 
 const page = readFileSync(new URL('../../docs/getting-started.md', import.meta.url), 'utf8');
@@ -29,8 +30,9 @@ export async function followGuide(t, { cluster, machine, way, folder, settings =
 
   await type({ deb, npm }[way]);
 
-  // The lab has no Debian to download, and little memory.
-  const flags = '--image /srv/blank.qcow2 --memory 128MiB';
+  // The lab has no Debian or Kubernetes to download, and little memory.
+  tinyReleases(join(machine.root, 'srv/releases'));
+  const flags = '--image /srv/blank.qcow2 --bundle-mirror /srv/releases --memory 128MiB';
   const asked = init.lines.filter((line) => !/^(Cluster|Host|Wrote|Image|Memory)\b/.test(line));
   const [labels, answers] = [/^[^[:]*/, /[^:]*$/].map((part) =>
     asked.map((line) => part.exec(line)[0].trim()),

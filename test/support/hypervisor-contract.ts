@@ -123,6 +123,27 @@ export async function hypervisorContract(t: Test, { connect, network }: Subject)
     await t.rejects(host.createVolumes(markFor(wrong), seed), { reason: 'ImageMissing' });
   });
 
+  await t.test('workers share a bundle, which is kept until the last of them has gone', async (t) => {
+    const archive = Buffer.concat([Buffer.alloc(257), Buffer.from('ustar'), randomBytes(16)], 10_240);
+    const bundle = { ...imageOf(archive), bundle: true };
+    const marks = [markFor(image), markFor(image)];
+    for (const { spec } of marks) spec.bundleDigest = bundle.digest;
+    await t.rejects(host.createVolumes(marks[0], seed), { reason: 'ImageMissing' });
+    await host.importImage(bundle, () => {});
+    for (const mark of marks) await host.powerOn((await provision(host, mark)).id);
+    t.same(
+      marks.map((mark) => domainOf(host, mark)?.state),
+      ['running', 'running'],
+    );
+    for (const mark of marks) {
+      await host.deleteImage(bundle.digest);
+      t.same(imageState(bundle.digest), { complete: true, inUse: true });
+      await remove(host, mark);
+    }
+    await host.deleteImage(bundle.digest);
+    t.equal(imageState(bundle.digest), undefined);
+  });
+
   await t.test('each step of a life can be repeated, and shows in the view at once', async (t) => {
     const mark = markFor(image);
     const twice = (step: () => Promise<unknown>) => step().then(step);

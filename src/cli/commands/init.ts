@@ -23,7 +23,9 @@ const ANSWERS = {
   '--image-checksum <sum>': 'sha256:HEX or sha512:HEX; needed with a URL',
   '--image-flavor <flavor>':
     "cloud-init, fedora-coreos or flatcar (default: a named image's own, or cloud-init)",
-  '--image-install <mode>': 'packages, or preinstalled if the image has Kubernetes (default: packages)',
+  '--image-install <mode>': 'bundle, packages, or preinstalled if the image has Kubernetes (default: bundle)',
+  '--bundle-mirror <source>':
+    "a URL or folder that `drover bundle --out` has filled (default: the makers' sites)",
   '--image-mirror <url>':
     "where to look names up: a server with each file at HOST/PATH of its own URL (default: the makers' sites)",
   '--debian-images <url>':

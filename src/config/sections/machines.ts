@@ -78,9 +78,9 @@ export const image = z.strictObject({
     'How it is configured at first boot: cloud-init, or by Ignition as fedora-coreos or flatcar.',
   ),
   install: key(
-    v.oneOf('packages', 'preinstalled').prefault('packages'),
+    v.oneOf('bundle', 'packages', 'preinstalled').prefault('packages'),
     'rolls',
-    'packages: first boot downloads what the join needs. preinstalled: the image has it.',
+    'bundle: drover brings what the join needs. packages: first boot downloads it. preinstalled: the image has it.',
   ),
   sshUser: key(
     v.text.optional(),

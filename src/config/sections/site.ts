@@ -46,12 +46,43 @@ const packages = z.strictObject({
   ),
 });
 
+const pin = (program: string): z.ZodOptional<typeof v.programVersion> =>
+  key(
+    v.programVersion.optional(),
+    'rolls',
+    `Of ${program}. Default: drover's pin for that Kubernetes minor.`,
+  );
+
+const bundle = z.strictObject({
+  mirror: key(
+    v.urlOrFolder.optional(),
+    'inPlace',
+    "A URL or folder with each release file at `<host>/<path>` of its own URL. Default: the makers' sites.",
+  ),
+  versions: key(
+    z
+      .strictObject({
+        containerd: pin('containerd'),
+        runc: pin('runc'),
+        cni: pin('the CNI plugins'),
+        crictl: pin('crictl'),
+      })
+      .prefault({}),
+    'rolls',
+    'The versions of the programs beside Kubernetes.',
+  ),
+});
+
 export const kubeletSettings = z.record(z.string(), z.json()).prefault({});
 
 /** What every worker needs to know of the place that it runs in. */
 export const site = z.strictObject({
-  proxy: key(proxy.optional(), 'rolls', 'An HTTP proxy for what workers download.'),
-  trustedCAs: key(z.array(v.text).prefault([]), 'rolls', 'PEM files of more CAs for workers to trust.'),
+  proxy: key(proxy.optional(), 'rolls', 'An HTTP proxy for bundles, and for what workers download.'),
+  trustedCAs: key(
+    z.array(v.text).prefault([]),
+    'rolls',
+    "PEM files of more CAs for workers to trust, and for bundles' downloads.",
+  ),
   registries: key(
     z.record(v.registryHost, registry).prefault({}),
     'rolls',
@@ -59,6 +90,7 @@ export const site = z.strictObject({
   ),
   ntpServers: key(z.array(v.hostName).prefault([]), 'rolls', "Time servers. Default: the image's."),
   kubelet: key(kubeletSettings, 'rolls', 'Fields of KubeletConfiguration, for every pool.'),
+  bundle: key(bundle.prefault({}), 'inPlace', 'What `install: bundle` is made of, and where from.'),
   packages: key(packages.prefault({}), 'inPlace', 'Where `install: packages` downloads from.'),
   agentInstaller: key(
     v.webUrl.optional(),

@@ -1,3 +1,4 @@
+import { usesPins } from '../../model/bundles.ts';
 import { IGNITION_FILE, type Seed } from '../../model/hypervisor.ts';
 import type { Slot } from '../../model/worker.ts';
 import { FIRST_BOOT_UNIT, withRunner } from '../first-boot.ts';
@@ -55,7 +56,7 @@ function seedOf({ ignition, ...config }: IgnitionConfig): Seed {
 
 /** A step writes this afresh, so a snippet's version of it must be a conflict. */
 function reserved({ cluster, pool }: Guest): GuestFile[] {
-  const replaced = cluster.join === 'kubelet' && pool.image.install === 'packages';
+  const replaced = usesPins(cluster.join) && pool.image.install !== 'preinstalled';
   return replaced ? [{ path: '/etc/containerd/config.toml', mode: 0o600, content: '' }] : [];
 }
 

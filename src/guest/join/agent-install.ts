@@ -1,16 +1,17 @@
-import { Fault } from '../../common/fault.ts';
+import { agentRelease } from '../../common/release.ts';
 import type { Guest, Setup } from '../guest.ts';
 import { quote, RETRY } from '../shell.ts';
 import type { Distribution } from './agent-options.ts';
 
 const INSTALLER = '/etc/drover/install-agent.sh';
-const FIRST_RELEASE = { k3s: '+k3s1', rke2: '+rke2r1' };
 
 /** Either installer makes a server unless it is told otherwise. Neither is left to start anything. */
 export function agentInstall(distribution: Distribution, guest: Guest): Partial<Setup> {
   const { site, pool } = guest;
-  const version = releaseOf(distribution, guest.version);
-  if (pool.image.install === 'preinstalled') return distribution === 'k3s' ? K3S_IN_IMAGE : RKE2_IN_IMAGE;
+  const version = agentRelease(distribution, guest.version);
+  const { install } = pool.image;
+  if (install !== 'packages' && distribution === 'k3s') return K3S_IN_PLACE;
+  if (install !== 'packages') return install === 'bundle' ? RKE2_FROM_BUNDLE : RKE2_IN_IMAGE;
   // On these, an RPM would take effect only after a reboot.
   const immutable = pool.image.flavor !== 'cloud-init';
   const settings = {
@@ -30,17 +31,8 @@ retry env ${settings.join(' ')} sh ${INSTALLER}
   return { steps: [{ name: 'install', script }] };
 }
 
-function releaseOf(distribution: Distribution, version: string): string {
-  if (!version.includes('+')) return version + FIRST_RELEASE[distribution];
-  if (version.includes(`+${distribution}`)) return version;
-  throw new Fault(
-    'WrongDistribution',
-    `version ${version} is not one of ${distribution}'s; correct it, or cluster.join`,
-  );
-}
-
-/** The binary is all that k3s needs, so an image need not have the install script too. */
-const K3S_IN_IMAGE: Partial<Setup> = {
+/** The binary is all that k3s needs, so an image or a bundle need not have the install script too. */
+const K3S_IN_PLACE: Partial<Setup> = {
   units: [
     {
       name: 'k3s-agent.service',
@@ -78,6 +70,18 @@ const RKE2_IN_IMAGE: Partial<Setup> = {
   INSTALL_RKE2_TYPE=agent INSTALL_RKE2_ARTIFACT_PATH=/opt/rke2-artifacts sh /opt/install.sh
 fi
 systemctl cat rke2-agent.service >/dev/null
+`,
+    },
+  ],
+};
+
+/** The release's own unit is written for /usr/local, which Flatcar cannot write to. */
+const RKE2_FROM_BUNDLE: Partial<Setup> = {
+  steps: [
+    {
+      name: 'install',
+      script: `sed 's|/usr/local|/opt/rke2|g' /opt/rke2/lib/systemd/system/rke2-agent.service \\
+  >/etc/systemd/system/rke2-agent.service
 `,
     },
   ],

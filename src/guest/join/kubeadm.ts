@@ -5,6 +5,7 @@ import { CONTAINERD_SOCKET, containerdSetup } from '../containerd.ts';
 import { combine, type Guest, type GuestFile, type Setup } from '../guest.ts';
 import { KUBELET_CONFIG, kubeletSettings } from '../kubelet-settings.ts';
 import { toYaml } from '../yaml.ts';
+import { kubeletUnit, MASK_PACKAGED_DROP_IN, plainKubelet, readOnlyUsrSettings } from './kubelet-unit.ts';
 import { LINK_RESOLV, RESOLV } from './resolv.ts';
 
 const FOLDER = '/etc/drover/kubeadm';
@@ -15,6 +16,14 @@ const DROP_INS = '/etc/kubernetes/kubelet.conf.d';
 
 /** The minor versions from which kubeadm patches a kubelet's config, a kubelet reads drop-ins, and v1beta4 exists. */
 const SINCE = { patches: 25, dropIns: 30, v1beta4: 31 };
+
+/** Older versions insist on what a stock image may lack. kube-proxy brings its own programs. */
+const NOT_WAITED_FOR = [
+  'FileExisting-conntrack',
+  'FileExisting-iptables',
+  'FileContent--proc-sys-net-bridge-bridge-nf-call-iptables',
+  'FileContent--proc-sys-net-bridge-bridge-nf-call-ip6tables',
+];
 
 const SCRIPT = `command -v kubeadm
 ${LINK_RESOLV}systemctl enable kubelet.service
@@ -40,12 +49,13 @@ rm -f ${CONFIG} ${DISCOVERY} /etc/kubernetes/bootstrap-kubelet.conf
 
 /** `kubeadm join`, which takes the kubelet's config from the cluster. drover's settings go on top. */
 export function kubeadmJoin(guest: Guest): Setup {
-  const { flavor } = guest.pool.image;
+  const { flavor, install } = guest.pool.image;
+  const bundled = install === 'bundle';
   const { minor } = kubernetesRelease(guest.version);
-  if (flavor !== 'cloud-init')
+  if (flavor !== 'cloud-init' && !bundled)
     throw new Fault(
       'Unsupported',
-      `join: kubeadm needs a cloud-init image, and this one is ${flavor}; join: kubelet works with a kubeadm cluster too`,
+      `join: kubeadm needs a cloud-init image, and this one is ${flavor}; give it install: bundle, or use join: kubelet`,
     );
   if (minor < SINCE.patches)
     throw new Fault('Unsupported', `join: kubeadm needs v1.${SINCE.patches} or later, not ${guest.version}`);
@@ -62,7 +72,30 @@ export function kubeadmJoin(guest: Guest): Setup {
       mode: 0o644,
       content: toYaml({ ...KUBELET_CONFIG, ...settings }),
     });
-  return combine(containerdSetup(guest), { files, steps: [{ name: 'kubeadm', script: SCRIPT }] });
+  return combine(containerdSetup(guest), bundled ? bundledKubelet() : {}, {
+    files,
+    steps: [{ name: 'kubeadm', script: SCRIPT }],
+  });
+}
+
+/** What the kubelet's and kubeadm's packages would bring. kubeadm writes the files that this unit names. */
+function bundledKubelet(): Partial<Setup> {
+  const runner = plainKubelet([
+    '--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf',
+    '--kubeconfig=/etc/kubernetes/kubelet.conf',
+    '--config=/var/lib/kubelet/config.yaml',
+    '$KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS',
+  ]);
+  const environment = [
+    '/var/lib/kubelet/kubeadm-flags.env',
+    '/etc/default/kubelet',
+    '/etc/sysconfig/kubelet',
+  ];
+  const service = `${environment.map((file) => `EnvironmentFile=-${file}\n`).join('')}${runner.service}`;
+  return {
+    units: [{ name: 'kubelet.service', content: kubeletUnit({ ...runner, service }) }],
+    steps: [{ name: 'kubeadm', script: `PATH=$PATH:/opt/bin\n${MASK_PACKAGED_DROP_IN}` }],
+  };
 }
 
 /** The cluster's cgroupDriver and resolvConf were chosen for the machine that ran `kubeadm init`. */
@@ -76,11 +109,12 @@ function kubeletOverrides(guest: Guest): object {
     resolvConf: RESOLV,
     rotateCertificates: true,
     serverTLSBootstrap: true,
+    ...readOnlyUsrSettings(guest),
     ...kubeletSettings(guest),
   };
 }
 
-function joinConfiguration({ slot, labels, taints, token }: Guest, minor: number): object {
+function joinConfiguration({ slot, labels, taints, token, pool }: Guest, minor: number): object {
   const flags = {
     'node-ip': nodeAddresses(slot).join(),
     'node-labels': Object.entries(labels)
@@ -97,6 +131,7 @@ function joinConfiguration({ slot, labels, taints, token }: Guest, minor: number
       name: slot.name,
       criSocket: CONTAINERD_SOCKET,
       taints,
+      ...(pool.image.install === 'bundle' && { ignorePreflightErrors: NOT_WAITED_FOR }),
       kubeletExtraArgs: v1beta4 ? Object.entries(flags).map(([name, value]) => ({ name, value })) : flags,
     },
     patches: { directory: PATCHES },

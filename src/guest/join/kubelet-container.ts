@@ -1,12 +1,6 @@
 import type { Guest } from '../guest.ts';
 import { RETRY } from '../shell.ts';
-
-/** How a kubelet is run: its unit's needs and commands, and the shell that starts the unit. */
-export interface KubeletRunner {
-  needs: string[];
-  service: string;
-  start: string;
-}
+import type { KubeletRunner } from './kubelet-unit.ts';
 
 const FOLDERS = ['/etc/cni/net.d', '/opt/cni/bin', '/var/lib/containerd', '/var/lib/kubelet'];
 

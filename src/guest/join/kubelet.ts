@@ -4,7 +4,14 @@ import { combine, type Guest, type Setup, type Step } from '../guest.ts';
 import { KUBELET_CONFIG, kubeletSettings } from '../kubelet-settings.ts';
 import { WOKEN } from '../standby.ts';
 import { toYaml } from '../yaml.ts';
-import { containerKubelet, type KubeletRunner } from './kubelet-container.ts';
+import { containerKubelet } from './kubelet-container.ts';
+import {
+  type KubeletRunner,
+  kubeletUnit,
+  MASK_PACKAGED_DROP_IN,
+  plainKubelet,
+  readOnlyUsrSettings,
+} from './kubelet-unit.ts';
 import { LINK_RESOLV, RESOLV } from './resolv.ts';
 
 const CA = '/etc/kubernetes/pki/ca.crt';
@@ -29,10 +36,7 @@ export function kubeletJoin(guest: Guest): Setup {
   });
 }
 
-const PREPARE = `${LINK_RESOLV}# The kubeadm package's drop-in would replace the unit's command line.
-mkdir -p /etc/systemd/system/kubelet.service.d
-ln -sf /dev/null /etc/systemd/system/kubelet.service.d/10-kubeadm.conf
-`;
+const PREPARE = LINK_RESOLV + MASK_PACKAGED_DROP_IN;
 
 const GATE = '/run/drover-kubelet.gate';
 const HELD = '/run/drover-kubelet.pid';
@@ -101,6 +105,7 @@ function kubeletConfig(guest: Guest): object {
     resolvConf: RESOLV,
     rotateCertificates: true,
     serverTLSBootstrap: true,
+    ...readOnlyUsrSettings(guest),
     ...kubeletSettings(guest),
   };
 }
@@ -116,33 +121,4 @@ function kubeletFlags({ slot, labels }: Guest): string[] {
     // One a line, since Ignition refuses a unit with a long one.
     ...Object.entries(labels).map(([key, value]) => `--node-labels=${key}=${value}`),
   ];
-}
-
-function plainKubelet(flags: readonly string[]): KubeletRunner {
-  // Flatcar's /usr is read-only, so its images have added programs in /opt/bin.
-  const path = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin';
-  return {
-    needs: [],
-    service: `Environment=PATH=${path}\nExecStart=${['/usr/bin/env kubelet', ...flags].join(' \\\n  ')}`,
-    start: `PATH=${path}\ncommand -v kubelet\nsystemctl restart kubelet.service\n`,
-  };
-}
-
-function kubeletUnit({ needs, service }: KubeletRunner): string {
-  const units = ['network-online.target', 'containerd.service', ...needs].join(' ');
-  return `[Unit]
-Description=Kubernetes node agent
-Wants=${units}
-After=${units}
-StartLimitIntervalSec=0
-
-[Service]
-${service}
-SyslogIdentifier=kubelet
-Restart=always
-RestartSec=3
-
-[Install]
-WantedBy=multi-user.target
-`;
 }

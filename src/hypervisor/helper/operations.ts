@@ -6,6 +6,7 @@ import type { Notice } from './protocol.ts';
 import { storageOperations } from './storage.ts';
 
 const LIFECYCLE = 0;
+const AGENT_LIFECYCLE = 18;
 const METADATA_CHANGE = 23;
 const EXPAND_FEATURES = 1;
 
@@ -20,7 +21,7 @@ function listener(notice: (subject: Handle) => Notice): bigint {
 function watch(host: Handle): void {
   const onDomain = listener((subject) => ({ domain: uuidOf(subject) }));
   const onOther = listener(() => ({ domain: null }));
-  for (const event of [LIFECYCLE, METADATA_CHANGE])
+  for (const event of [LIFECYCLE, AGENT_LIFECYCLE, METADATA_CHANGE])
     connection.onDomain(host, null, event, onDomain, null, null);
   connection.onPool(host, null, LIFECYCLE, onOther, null, null);
   ifNetworksServed(() => connection.onNetwork(host, null, LIFECYCLE, onOther, null, null));

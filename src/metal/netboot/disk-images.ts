@@ -9,14 +9,16 @@ import {
   rmSync,
 } from 'node:fs';
 import { open, rename, rm, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { Fault } from '../../common/fault.ts';
 import { HOUR, MiB } from '../../common/units.ts';
+import { explainFullDisk } from '../../images/bundles/room.ts';
 import { contentOf, formatOf, LARGEST_IMAGE, tooLarge } from '../../images/content.ts';
 import { sourceBytes } from '../../images/source.ts';
 import { runHook } from '../../local/hook.ts';
-import type { ImageSource, Progress } from '../../model/hypervisor.ts';
+import type { Progress } from '../../model/downloads.ts';
+import type { ImageSource } from '../../model/hypervisor.ts';
 
 /** A stretch of a disk, in MiB. One that is all zeros need not be sent. */
 export interface Piece {
@@ -29,7 +31,7 @@ export interface Piece {
 const LONGEST_PIECE = 256;
 const ZEROS = Buffer.alloc(MiB);
 
-/** Images as raw disks, in the state directory. An image's list of pieces is written last, and shows that it is whole. */
+/** Images as raw disks, and bundles as they are, in the state directory. An image's list of pieces is written last, and shows that it is whole. */
 export class DiskImages {
   readonly ready = new Set<string>();
   private readonly folder: string;
@@ -68,6 +70,10 @@ export class DiskImages {
     return createReadStream(this.path(digest, 'raw'), range);
   }
 
+  bundlePath(digest: string): string {
+    return this.path(digest, 'raw');
+  }
+
   stop(): void {
     this.stopping.abort();
   }
@@ -77,35 +83,46 @@ export class DiskImages {
   }
 
   private async convert(image: ImageSource, progress: (progress: Progress) => void): Promise<void> {
-    const { name, digest } = image;
+    const { digest } = image;
     const [partial, raw] = [this.path(digest, 'partial'), this.path(digest, 'raw')];
-    const content = contentOf(name, sourceBytes(image, { progress, signal: this.stopping.signal }));
-    let format = '';
-    async function* checked(): AsyncGenerator<Buffer> {
-      let size = 0;
-      for await (const block of content) {
-        format ||= formatOf(name, block);
-        size += block.length;
-        if (size > LARGEST_IMAGE) throw tooLarge(name);
-        yield block;
-      }
-      format ||= formatOf(name, Buffer.alloc(0));
-    }
+    const bytes = sourceBytes(image, { progress, signal: this.stopping.signal });
     mkdirSync(this.folder, { recursive: true, mode: 0o700 });
     try {
-      await pipeline(checked, createWriteStream(partial));
-      const convert = ['qemu-img', 'convert', '-f', format, '-O', 'raw', partial, raw];
-      const failure = await runHook(convert, { cwd: this.folder, env: {}, timeout: HOUR });
-      if (failure)
-        throw new Fault('ImageDamaged', `cannot make a disk of image ${name}: qemu-img ${failure}`);
-      await writeFile(partial, JSON.stringify(await piecesOf(raw)), { flush: true });
+      if (image.bundle) await pipeline(bytes, createWriteStream(raw, { flush: true }));
+      else await writeRawDisk(image.name, bytes, partial, raw);
+      await writeFile(partial, JSON.stringify(image.bundle ? [] : await piecesOf(raw)), { flush: true });
       await rename(partial, this.path(digest, 'json'));
       this.ready.add(digest);
+    } catch (error) {
+      throw explainFullDisk(error, this.folder);
     } finally {
       await rm(partial, { force: true });
       if (!this.ready.has(digest)) await rm(raw, { force: true });
     }
   }
+}
+
+async function writeRawDisk(
+  name: string,
+  bytes: AsyncGenerator<Buffer>,
+  scratch: string,
+  raw: string,
+): Promise<void> {
+  let format = '';
+  async function* checked(): AsyncGenerator<Buffer> {
+    let size = 0;
+    for await (const block of contentOf(name, bytes)) {
+      format ||= formatOf(name, block);
+      size += block.length;
+      if (size > LARGEST_IMAGE) throw tooLarge(name);
+      yield block;
+    }
+    format ||= formatOf(name, Buffer.alloc(0));
+  }
+  await pipeline(checked, createWriteStream(scratch));
+  const convert = ['qemu-img', 'convert', '-f', format, '-O', 'raw', scratch, raw];
+  const failure = await runHook(convert, { cwd: dirname(raw), env: {}, timeout: HOUR });
+  if (failure) throw new Fault('ImageDamaged', `cannot make a disk of image ${name}: qemu-img ${failure}`);
 }
 
 /** Also rounds the file up to a whole MiB, and makes it durable. */

@@ -1,4 +1,5 @@
 import { quote } from '../../guest/shell.ts';
+import { BUNDLE_FILE } from '../../model/bundles.ts';
 import type { Offer } from '../../model/metal.ts';
 import { cpio } from './cpio.ts';
 
@@ -25,15 +26,55 @@ ip address add "$ip/$mask" dev "$interface"
 [ -z "$router" ] || ip route add default via "\${router%% *}"
 `;
 
-/** For each flavour: a test that the partition $part, mounted at /target, is the one; and its folder for the seed. */
-const PLACES: Record<Offer['flavor'], [test: string, folder: string, what: string]> = {
-  'cloud-init': ['[ -d /target/etc/cloud ]', 'var/lib/cloud/seed/nocloud', 'that has /etc/cloud'],
-  'fedora-coreos': ['[ "$(blkid -p -o value -s LABEL "$part")" = boot ]', 'ignition', 'labelled boot'],
-  flatcar: ['[ "$(blkid -p -o value -s LABEL "$part")" = OEM ]', '.', 'labelled OEM'],
+/** A test that the partition $part, mounted at /target, is the one; a folder in it; and the test in words. */
+type Place = [test: string, folder: string, what: string];
+
+function labelled(label: string, folder: string): Place {
+  return [`[ "$(blkid -p -o value -s LABEL "$part")" = ${label} ]`, folder, `labelled ${label}`];
+}
+
+const PLACES: Record<Offer['flavor'], { seed: Place; root: Place }> = {
+  'cloud-init': {
+    seed: ['[ -d /target/etc/cloud ]', 'var/lib/cloud/seed/nocloud', 'that has /etc/cloud'],
+    root: ['[ -d /target/etc/cloud ]', '.', 'that has /etc/cloud'],
+  },
+  'fedora-coreos': {
+    seed: labelled('boot', 'ignition'),
+    root: labelled('root', 'ostree/deploy/fedora-coreos'),
+  },
+  flatcar: { seed: labelled('OEM', '.'), root: labelled('ROOT', '.') },
 };
 
-export function installerScript({ mac, disk, flavor, seed }: Offer, url: string): string {
-  const [test, folder, what] = PLACES[flavor];
+/** Shell that mounts the place's partition, runs `commands` in its folder, and unmounts it. */
+function within([test, folder, what]: Place, commands: string): string {
+  return `found=
+for number in "$sys"/*/partition; do
+  part=/dev/$(basename "$(dirname "$number")")
+  type=$(blkid -p -o value -s TYPE "$part") || continue
+  case $type in ext? | xfs | btrfs) mount -t "$type" -o ro "$part" /target || continue ;; *) continue ;; esac
+  if ${test}; then found=$part && break; fi
+  umount /target
+done
+[ -n "$found" ] || fail "the image has no partition ${what}"
+{ mount -o remount,rw /target && mkdir -p /target/${folder} && cd /target/${folder}; } || fail "cannot write to $found"
+${commands}{ cd / && umount /target; } || fail "cannot finish writing $found"
+`;
+}
+
+function saveBundle(digest: string): string {
+  const file = `.${BUNDLE_FILE}`;
+  return `mkdir -p -m 755 var
+copy_bundle() { get bundle - | dd of=${file} bs=1M status=none; }
+persist copy_bundle || fail "cannot save the bundle on $found: $(tail -n 1 /drover/errors)"
+sha256sum ${file} | grep -q ^${digest.slice('sha256:'.length)} || fail "the bundle on $found has the wrong checksum"
+`;
+}
+
+export function installerScript({ mac, disk, flavor, seed, bundleDigest }: Offer, url: string): string {
+  const saveSeed = Object.keys(seed)
+    .map((file) => `persist get seed/${file} ${file} || fail "cannot save ${file}"\n`)
+    .join('');
+  const places = PLACES[flavor];
   return `#!/drover/busybox sh
 # shellcheck shell=dash disable=SC3040
 url=${quote(url)} mac=${quote(mac)} named=${quote(disk)}
@@ -117,21 +158,8 @@ sync
 exec 3<&-
 blockdev --rereadpt "$disk"
 
-found=
-for number in "$sys"/*/partition; do
-  part=/dev/$(basename "$(dirname "$number")")
-  type=$(blkid -p -o value -s TYPE "$part") || continue
-  case $type in ext? | xfs | btrfs) mount -t "$type" -o ro "$part" /target || continue ;; *) continue ;; esac
-  if ${test}; then found=$part && break; fi
-  umount /target
-done
-[ -n "$found" ] || fail "the image has no partition ${what}"
 umask 077
-{ mount -o remount,rw /target && mkdir -p /target/${folder}; } || fail "cannot write to $found"
-${Object.keys(seed)
-  .map((file) => `persist get seed/${file} /target/${folder}/${file} || fail "cannot save ${file}"\n`)
-  .join('')}umount /target || fail "cannot finish writing $found"
-sync
+${bundleDigest ? within(places.root, saveBundle(bundleDigest)) : ''}${within(places.seed, saveSeed)}sync
 
 # If the answer was lost, the offer has ended by the second try; either way the disk is whole.
 tell installed "installed on $named"

@@ -57,6 +57,8 @@ async function bodyOf({ offer, url, path, settings, images }: Visit): Promise<Bo
   if (path === 'kernel') return { head: '', rest: await file(settings.kernel) };
   if (path === 'initrd')
     return { head: overlay(offer, url, await readFile(settings.busybox)), rest: await file(settings.initrd) };
+  if (path === 'bundle' && offer.bundleDigest)
+    return { head: '', rest: await file(images.bundlePath(offer.bundleDigest)) };
   if (kind === 'seed' && Object.hasOwn(offer.seed, name)) return { head: offer.seed[name] ?? '' };
   if (path !== 'pieces' && kind !== 'piece') return undefined;
   const pieces = images.pieces(offer.imageDigest);

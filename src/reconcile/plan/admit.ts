@@ -4,17 +4,16 @@ import { inputsFor } from '../../config/inputs.ts';
 import { FAMILIES, inRanges } from '../../config/ranges.ts';
 import { labelsToRegister } from '../../guest/labels.ts';
 import { isStandby, type Slot, type Spec } from '../../model/worker.ts';
-import type { Subject } from '../effects.ts';
 import type { Pass } from '../pass.ts';
 import { type Budget, needsOf } from './capacity.ts';
 import { hardwareOf } from './hardware.ts';
 import { closure, isConnecting, stateOf } from './hosts.ts';
-import { digestSubject, importSubject, knownDigest, storageSubject } from './images.ts';
 import type { Inventory } from './inventory.ts';
 import { drop, type Member, sayUnseen, update } from './member.ts';
 import { taintKey } from './node.ts';
+import { type Prerequisites, prerequisites } from './prerequisites.ts';
 import { fqdnOf } from './record.ts';
-import { compareVersions, standbyInputs } from './staleness.ts';
+import { standbyInputs } from './staleness.ts';
 
 /** A Pending worker: gives it room on its host and fixes its spec, or says what it waits for. */
 export function planAdmission(
@@ -51,14 +50,8 @@ export function planAdmission(
   const roomy = shortage && elsewhere().find(({ fits }) => fits);
   if (roomy) return move(roomy.host, `${roomy.host} has room for it`);
   if (shortage) return pass.say(subject, shortage.reason, shortage.message, true);
-  const newest = pass.cluster.facts.version;
-  const version = pool.version ?? newest;
-  if (compareVersions(version, newest) > 0) {
-    const message = `its version ${version} is newer than the API server's ${newest}; upgrade the control plane first`;
-    return pass.say(subject, 'VersionTooNew', message, true);
-  }
-  const imageDigest = readyImage(pass, member, pool);
-  if (imageDigest === undefined) return;
+  const parts = prerequisites(pass, pool, worker.slot.host);
+  if ('reason' in parts) return pass.say(subject, parts.reason, parts.message, parts.stuck);
   const most = pass.config.hosts.get(worker.slot.host)?.maxParallelBoots ?? 0;
   if (budget && budget.booting >= most) {
     return pass.say(subject, 'BootQueue', `waiting its turn: ${worker.slot.host} boots ${most} at a time`);
@@ -69,7 +62,7 @@ export function planAdmission(
   budget?.take(needs);
   update(pass, member, {
     spec: {
-      ...specOf(pass, pool, worker.slot.host, { imageDigest, version, ...inputsFor(pool, worker.slot.name) }),
+      ...specOf(pass, pool, worker.slot.host, { ...parts, ...inputsFor(pool, worker.slot.name) }),
       ...hardwareOf(pass.config, pool, worker.slot.host),
       ...(isStandby(worker) && { standby: standbyInputs(pass, pool) }),
     },
@@ -80,7 +73,7 @@ function specOf(
   pass: Pass,
   pool: PoolConfig,
   host: string,
-  fixed: Pick<Spec, 'imageDigest' | 'version' | 'inputs' | 'defaulted'>,
+  fixed: Prerequisites & Pick<Spec, 'inputs' | 'defaulted'>,
 ): Spec {
   const { cpus, memory, disk } = pool;
   const { flavor } = pool.image;
@@ -132,26 +125,4 @@ function fitsNetworks(slot: Slot, pool: PoolConfig): boolean {
   });
   if (fits) fitted.set(slot, pool);
   return fits;
-}
-
-/** The digest of its pool's image once the host has it. Until then the worker shows how that is going. */
-function readyImage(
-  pass: Pass,
-  { worker, subject, host }: Member,
-  { image }: PoolConfig,
-): string | undefined {
-  const waitFor = (other: Subject): undefined => {
-    const {
-      reason = 'Working',
-      message = 'waiting for its image',
-      stuck,
-    } = pass.activities.get(other.key) ?? {};
-    pass.say(subject, reason, message, stuck);
-  };
-  const digest = knownDigest(pass, image);
-  if (!host?.storage) return waitFor(storageSubject(worker.slot.host));
-  if (digest === undefined) return waitFor(digestSubject(image));
-  return host.storage.images.get(digest)?.complete
-    ? digest
-    : waitFor(importSubject(worker.slot.host, image, digest));
 }

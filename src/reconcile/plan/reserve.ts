@@ -3,6 +3,7 @@ import type { PoolRecord } from '../../model/records.ts';
 import type { Pass } from '../pass.ts';
 import { createWorkers } from './create.ts';
 import { drop, isParked, lacksRootDisk, type Member, noteOn, remove, update } from './member.ts';
+import { successorLacks } from './prerequisites.ts';
 import { outOfDate } from './staleness.ts';
 import type { Surroundings } from './worker.ts';
 
@@ -23,7 +24,9 @@ export function planReserve(
   for (const member of staying) {
     // Until its host is in view, the mark there may say that it has been woken.
     const flaw = member.host && flawOf(around, member);
-    if (flaw) remove(pass, member, 'roll', flaw);
+    const outdated = pool && outOfDate(member.staleness).length > 0;
+    // Undoing the edit would make it sound again.
+    if (flaw && !(outdated && successorLacks(pass, pool, member))) remove(pass, member, 'roll', flaw);
     else if (++kept > wanted && (member.host || !member.worker.spec))
       remove(pass, member, 'scaleDown', `its pool's standby is ${wanted}`);
   }

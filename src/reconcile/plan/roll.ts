@@ -7,6 +7,7 @@ import type { Pass } from '../pass.ts';
 import { poolSubject } from './adopt.ts';
 import { block, volumeCause } from './drain.ts';
 import { isAvailable, type Member, remove } from './member.ts';
+import { successorLacks } from './prerequisites.ts';
 import { outOfDate } from './staleness.ts';
 import { victimsAmong } from './victims.ts';
 
@@ -49,7 +50,9 @@ export function planRoll(
   if (!pass.cluster) return { reason: 'ClusterUnreachable', message: 'the roll waits for the cluster' };
 
   // One that never joined serves nobody, and may be what a mistaken edit left behind.
-  const unborn = victimsAmong(pass, due).filter(({ worker }) => worker.joinedAt === null);
+  const unborn = victimsAmong(pass, due).filter(
+    (member) => member.worker.joinedAt === null && !successorLacks(pass, pool, member),
+  );
   for (const member of unborn) remove(pass, member, 'roll', whyDue(member));
   if (unborn.length > 0) return undefined;
 
@@ -70,6 +73,12 @@ export function planRoll(
   const [next] = victimsAmong(pass, due).filter(
     ({ readySince }) => (readySince === null ? spare : spareReady) > 0,
   );
+  const [first] = due;
+  const lack = first && successorLacks(pass, pool, next ?? first);
+  if (lack) {
+    const message = `the roll keeps the old workers until a new one can be made: ${lack.message}`;
+    return { reason: lack.stuck ? lack.reason : 'Rolling', message };
+  }
   if (next) return retire(pass, pool, next);
 
   if (noRoom) {

@@ -16,6 +16,8 @@ const SERVICES: Record<Exclude<Effect, { host: string }>['kind'], Service | unde
   survey: 'cluster',
   evict: 'cluster',
   digestImage: undefined,
+  fetchBundle: undefined,
+  pruneBundles: undefined,
   probe: undefined,
   runHook: undefined,
 };

@@ -56,6 +56,11 @@ const CAUSES = {
   nameTaken: 'something else has its name or address',
 } as const;
 
+const NO_AGENT: Trouble = {
+  reason: 'NotRunning',
+  message: 'qemu-guest-agent is optional, and is installed after the join if a repository can be reached',
+};
+
 function findingsOf(pass: Pass, member: Member): Finding[] {
   const { worker, subject, host, domain } = member;
   const { spec, poweredOnAt, joinedAt, failure, removal } = worker;
@@ -82,6 +87,8 @@ function findingsOf(pass: Pass, member: Member): Finding[] {
   ];
   if (isStandby(worker))
     findings.push(finding('Parked', host && isParked(member) && worker.tokenSecret !== null));
+  if (spec?.bundleDigest && domain?.guestAgent !== undefined)
+    findings.push(finding('GuestAgent', domain.guestAgent, domain.guestAgent ? undefined : NO_AGENT));
   if (worker.absent)
     findings.push(
       finding(

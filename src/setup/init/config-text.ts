@@ -15,6 +15,8 @@ export interface Choices {
   uri: string;
   network: ChosenNetwork;
   image: ChosenImage;
+  /** For bundles. */
+  mirror?: string;
   pool: { cpus: number; memory: string; sshKeys?: string[] };
 }
 
@@ -30,7 +32,7 @@ const COMMENTS: Record<string, string> = {
 };
 
 export function configText(choices: Choices, schemaUrl: string): string {
-  const { name, cluster, dns, uri, network, image, pool } = choices;
+  const { name, cluster, dns, uri, network, image, mirror, pool } = choices;
   const { subnet, range, gateway, nameservers } = network;
   const lan = {
     [network.kind]: network.name,
@@ -44,6 +46,7 @@ export function configText(choices: Choices, schemaUrl: string): string {
     hosts: uri === DEFAULT_URI ? undefined : { local: { uri } },
     networks: { lan },
     images: { base: image },
+    site: mirror && { bundle: { mirror } },
     pools: { [POOL]: { replicas: 0, ...pool } },
   });
   visit(document, {

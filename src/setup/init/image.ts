@@ -4,16 +4,10 @@ import { misspelt } from '../../common/nearest.ts';
 import { isUrl } from '../../config/config.ts';
 import { image } from '../../config/sections/machines.ts';
 import * as v from '../../config/values.ts';
-import {
-  type Arch,
-  CATALOG,
-  type CatalogEntry,
-  catalogEntry,
-  DEBIAN_ARCH,
-  makerReader,
-} from '../../images/catalog.ts';
+import { CATALOG, type CatalogEntry, catalogEntry, DEBIAN_ARCH, makerReader } from '../../images/catalog.ts';
 import { debianIn, recogniseDebian } from '../../images/catalog-debian.ts';
 import type { Build, Read } from '../../images/catalog-series.ts';
+import type { Arch } from '../../model/bundles.ts';
 import { as, type Interview } from './interview.ts';
 import type { UserFiles } from './user.ts';
 
@@ -66,9 +60,21 @@ export async function chooseImage(
   }
   if (flags.imageFlavor)
     chosen.flavor = await interview.ask('imageFlavor', { label: 'Flavor', read: as(image.shape.flavor) });
-  if (flags.imageInstall)
-    chosen.install = await interview.ask('imageInstall', { label: 'Install', read: as(image.shape.install) });
+  chosen.install = flags.imageInstall
+    ? await interview.ask('imageInstall', { label: 'Install', read: as(image.shape.install) })
+    : 'bundle';
   return chosen;
+}
+
+export async function chooseBundleMirror(
+  interview: Interview,
+  files: UserFiles,
+): Promise<string | undefined> {
+  if (!interview.flags.bundleMirror) return undefined;
+  return interview.ask('bundleMirror', {
+    label: 'Mirror for bundles',
+    read: (answer) => (answer.includes('://') ? as(v.urlOrFolder)(answer) : files.path(answer)),
+  });
 }
 
 async function folderIn(

@@ -15,7 +15,7 @@ import { type ClusterLook, isLocal, lookAtCluster, systemConfigMap } from './clu
 import { type Choices, configText, DEFAULT_URI, POOL } from './config-text.ts';
 import { chooseDns, keyStatement, type NewKey, serverLines } from './dns.ts';
 import { type HostLook, lookAtHost } from './host.ts';
-import { chooseImage } from './image.ts';
+import { chooseBundleMirror, chooseImage } from './image.ts';
 import { as, Interview, orNone } from './interview.ts';
 import { chooseNetwork } from './network.ts';
 import { checkCreatable } from './new-files.ts';
@@ -67,7 +67,8 @@ async function choose(
   const network = await chooseNetwork(interview, host, found.nodeAddresses);
   const image = await chooseImage(interview, user, host.machine.arch);
   const pool = await choosePool(interview, user, host.machine);
-  const choices = { name, cluster, uri, network, image, pool };
+  const mirror = await chooseBundleMirror(interview, user);
+  const choices = { name, cluster, uri, network, image, mirror, pool };
   const dns = await chooseDns(interview, user, accountName(name));
   if (!dns) return { choices };
   const [keyFile, newKey] = typeof dns.key === 'string' ? [dns.key] : [basename(paths.key), dns.key];

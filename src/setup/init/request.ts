@@ -15,6 +15,7 @@ export interface InitFlags {
   imageFlavor?: string;
   imageInstall?: string;
   imageMirror?: string;
+  bundleMirror?: string;
   debianImages?: string;
   memory?: string;
   sshKey?: string;

@@ -63,9 +63,12 @@ export class FakeHost extends Service {
   }
 
   private inUse(installation: string, digest: string) {
-    return [...this.volumes.values()].some(
-      (each) => each.installation === installation && each.digest === digest,
+    const digests = [...this.volumes.values()].map(
+      (each) => each.installation === installation && each.digest,
     );
+    for (const each of this.domains.values())
+      digests.push(each.installation === installation && each.mark?.spec.bundleDigest);
+    return digests.includes(digest);
   }
 
   private attached({ installation, owner, name, retained }: FakeDisk, except?: string) {
@@ -134,6 +137,7 @@ export class FakeHost extends Service {
     return {
       cpus: 8,
       memory: 64 * GiB,
+      arch: 'x86_64',
       accelerator: 'kvm',
       shuttingDown: false,
       domains: [...this.domains.values()].map(({ uuid, name, state, cpus, memory, autostart, ...rest }) => {
@@ -196,6 +200,8 @@ export class FakeHost extends Service {
         if (own(id)?.state === 'saved') throw new Fault('DomainRunning', `${id} is saved`);
         const least = this.images.get(`${installation} ${digest}`);
         if (least === undefined) throw new Fault('ImageMissing', `${digest} is not imported`);
+        if (spec.bundleDigest && !this.images.has(`${installation} ${spec.bundleDigest}`))
+          throw new Fault('ImageMissing', `${spec.bundleDigest} is not imported`);
         if (size < least)
           throw new Fault('DiskTooSmall', `${formatSize(size)} is under ${formatSize(least)}`);
         this.ensureDisks(installation, mark);
