@@ -5,9 +5,10 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { prepareFor } from '../lab/slow-parts.ts';
 import { ROW_PREFIX, type Row } from './measure.ts';
 
-const BENCHMARKS = ['domain', 'standby', 'reactions', 'idle', 'fleet', 'cli'];
+const BENCHMARKS = ['domain', 'standby', 'bundle', 'reactions', 'idle', 'fleet', 'cli'];
 const PAGE = join(import.meta.dirname, '../docs/performance.md');
 const START = '<!-- From here on, `npm run bench` writes this page. -->';
 
@@ -15,6 +16,7 @@ async function rowsOf(name: string): Promise<Row[]> {
   if (!BENCHMARKS.includes(name))
     throw new Error(`There is no benchmark ${name}; there are ${BENCHMARKS.join(', ')}.`);
   console.error(`Running ${name}.`);
+  if (name === 'bundle') prepareFor('bundle-benchmark');
   const file = join(import.meta.dirname, `${name}.ts`);
   const child = spawn(process.execPath, ['--import', 'tsx', file], { stdio: ['ignore', 'pipe', 'inherit'] });
   const closed = once(child, 'close');

@@ -28,16 +28,20 @@ export function guestImage(variant: Variant = 'worker'): string {
 
 /** Builds an image unless the cache has one from the same recipe. Needs the network, so not in a seal. */
 export function buildImage(variant: Variant): void {
-  const path = imagePath(variant);
+  buildDisk(variant, imagePath(variant), join(recipeDir, 'build.sh'), [kubernetesDir, ...variants[variant]]);
+}
+
+/** Runs a recipe as root, in namespaces of its own, unless `path` is there. */
+export function buildDisk(name: string, path: string, recipe: string, args: string[]): void {
   if (existsSync(path)) return;
-  console.error(`Building the ${variant} guest image in ${cacheDir}; this takes a few minutes, once.`);
+  console.error(`Building the ${name} guest image in ${cacheDir}; this takes a few minutes, once.`);
   mkdirSync(cacheDir, { recursive: true });
   const { uid, gid } = userInfo();
   const partial = `${path}.${process.pid}.partial`;
   try {
     runShown(uid === 0 ? 'env' : 'sudo', [
       ...['unshare', '--mount', '--pid', '--fork', '--kill-child', '--mount-proc'],
-      ...[join(recipeDir, 'build.sh'), partial, `${uid}:${gid}`, kubernetesDir, ...variants[variant]],
+      ...[recipe, partial, `${uid}:${gid}`, ...args],
     ]);
     renameSync(partial, path);
   } finally {

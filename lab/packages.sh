@@ -1,9 +1,9 @@
 #!/bin/bash
 # Makes what the lab's mirrors serve. Run by packages.ts, with the network and without root:
-#   packages.sh OUTPUT KUBERNETES_DIR
+#   packages.sh OUTPUT KUBERNETES_DIR SUITE
 # OUTPUT gets two signed apt repositories, debian/ and kubernetes/, their key.asc, and a static busybox.
 set -euo pipefail
-output=$1 kubernetes=$2
+output=$1 kubernetes=$2 suite=$3
 umask 022
 work=$(mktemp -d /var/tmp/drover-packages.XXXXXX)
 export GNUPGHOME=$work/gnupg
@@ -21,7 +21,7 @@ mkdir -p "$debian" "$flat" archives
 download() {
   local IFS=,
   mmdebstrap --quiet --mode=chrootless --skip=check/chrootless --variant=extract --include="$*" \
-    --extract-hook="cp \"\$1\"/var/cache/apt/archives/*.deb $work/archives" bookworm "$work/root"
+    --extract-hook="cp \"\$1\"/var/cache/apt/archives/*.deb $work/archives" "$suite" "$work/root"
 }
 
 # An emulated guest would spend a minute on xz.
@@ -46,7 +46,7 @@ sign() (
 download containerd qemu-guest-agent containernetworking-plugins busybox-static
 dpkg-deb --extract archives/containernetworking-plugins_*.deb plugins
 dpkg-deb --extract archives/busybox-static_*.deb busybox
-cp busybox/bin/busybox "$output/"
+find busybox -path '*/bin/busybox' -exec cp {} "$output/" \;
 rm archives/{containernetworking-plugins,busybox-static}_*.deb
 for name in containerd runc; do
   dpkg-deb --raw-extract archives/"$name"_*.deb "$name"

@@ -5,15 +5,20 @@ import { buildDeb, NEXT_VERSION } from './deb.ts';
 import { buildImage } from './image.ts';
 import { releasedTarball } from './npm.ts';
 import { checkout } from './places.ts';
+import { buildReleases } from './release-mirror.ts';
 import { runShown } from './run.ts';
+import { buildStockImage } from './stock-image.ts';
 
 const apt = (...names: string[]): void => runShown(join(checkout, 'scripts/setup.sh'), ['apt', ...names]);
 
-/** What each part of `test/full` needs in the cache, beyond what scripts/setup.sh puts there. */
+/** What each part of `test/full`, or a benchmark, needs in the cache, beyond what scripts/setup.sh puts there. */
 const needs: Record<string, (() => void)[]> = {
   packages: [() => buildImage('stock')],
+  'stock-guest': [buildStockImage, buildReleases],
   ignition: [() => buildImage('ignition')],
-  metal: [() => buildImage('ignition')],
+  'bundle-benchmark': [buildStockImage, () => buildStockImage('preinstalled'), buildReleases],
+  'ignition-bundle': [() => buildImage('ignition'), buildReleases],
+  metal: [() => buildImage('ignition'), buildReleases],
   deb: [
     () => apt('lintian', 'man-db', 'bash-completion', 'zsh', 'fish'),
     () => buildDeb(),

@@ -1,13 +1,13 @@
 // DROVER_LAB_METAL may name `uefi`, `ignition` or both, in place of BIOS and cloud-init.
 import '../../lab/sealed.ts';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import t from 'tap';
 import { ignitionMetalImage } from '../../lab/ignition-metal.ts';
 import { bridge, kubeGet, runPod, until } from '../../lab/index.ts';
 import { installerFiles } from '../../lab/installer.ts';
 import { startRouter } from '../../lab/neighbour.ts';
 import { BMC_PASSWORD, startPhysical } from '../../lab/physical.ts';
+import { serveBundles } from '../support/bundle-site.ts';
 import { prepareSite } from '../support/site.ts';
 
 const BOOT = 15 * 60_000;
@@ -15,13 +15,6 @@ const [uefi, ignition] = ['uefi', 'ignition'].map((word) => process.env.DROVER_L
 const [CONFIG, BEGINNING] = ignition
   ? ['seed/config.ign', /^{\s*"ignition"/]
   : ['seed/user-data', /^#cloud-config/];
-const KUBELET_IMAGE = `variant: fcos
-version: 1.5.0
-systemd:
-  units:
-    - name: kubelet.service
-      dropins: [{name: image.conf, contents: "[Service]\\nEnvironment=KUBELET_IMAGE=localhost/kubelet:lab\\n"}]
-`;
 
 const [site, machine, router] = await Promise.all([
   prepareSite(t, { guest: true }),
@@ -29,19 +22,16 @@ const [site, machine, router] = await Promise.all([
   startRouter(),
 ]);
 const { drover } = site;
+const { versions } = await serveBundles(site);
 drover.configure({
   hosts: { local: undefined },
   netboot: { address: bridge.ipv4.address, ...installerFiles, kernelArgs: 'console=ttyS0 mitigations=off' },
   machines: { ash: machine.config },
+  images: { debian: { install: 'bundle' } },
   pools: { general: { machines: ['ash'] } },
 });
-if (ignition) {
-  writeFileSync(join(drover.dir, 'ash.bu'), KUBELET_IMAGE);
-  drover.configure({
-    images: { debian: { source: await ignitionMetalImage(), flavor: 'fedora-coreos', install: 'packages' } },
-    machines: { ash: { snippets: ['ash.bu'] } },
-  });
-}
+if (ignition)
+  drover.configure({ images: { debian: { source: await ignitionMetalImage(), flavor: 'fedora-coreos' } } });
 await drover.start();
 
 const isOn = async () => (await machine.ipmitool('power', 'status')).endsWith('on');
@@ -72,6 +62,8 @@ await t.test('a machine known by MAC and BMC is powered on, installed, and Ready
   t.same([machine.starts(), installs()], [['pxe'], 1]);
   t.match(router.logs(), `DHCPACK(br0) 192.0.2.2`, "the LAN's own server gave the installer its address");
   t.same(await site.dns.dig(first.fqdn, 'A'), [first.addresses[0]]);
+  const { containerRuntimeVersion } = (await kubeGet('node', 'ash')).status.nodeInfo;
+  t.equal(containerRuntimeVersion, `containerd://${versions.containerd}`, 'from its bundle');
   t.match(await runPod('hello', 'echo from metal'), 'from metal');
   t.ok(
     readFileSync(machine.disks.other).every((byte) => byte === 0),
