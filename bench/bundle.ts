@@ -22,17 +22,18 @@ const INSTALLS = ['bundle', 'packages', 'preinstalled'] as const;
 const site = await prepareSite({ teardown() {} }, { guest: true });
 const { drover } = site;
 await allowKubeadmJoin(site.cluster);
-const { releases, tls } = await serveBundles(site);
+const { releases } = await serveBundles(site, { https: true });
 const repositories = packagesDir('trixie');
-const [debian, kubernetes] = await Promise.all(
-  [undefined, tls].map((each) => startFileServer(each, repositories)),
-);
+const packageServer = await startFileServer(undefined, repositories);
 
 // All three get the same snippet and site settings, so only the way of installing differs.
 const files = [
   POD_NETWORK,
   { path: '/etc/apt/lab.asc', content: readFileSync(join(repositories, 'key.asc'), 'utf8') },
-  { path: '/etc/apt/sources.list', content: `deb [signed-by=/etc/apt/lab.asc] ${debian.url}/debian /\n` },
+  {
+    path: '/etc/apt/sources.list',
+    content: `deb [signed-by=/etc/apt/lab.asc] ${packageServer.url}/debian /\n`,
+  },
 ];
 writeFileSync(join(drover.dir, 'lab.yaml'), `#cloud-config\n${stringify({ write_files: files })}`);
 const pool = {
@@ -51,7 +52,7 @@ const imageFor = (install) => ({
 });
 drover.configure({
   cluster: { join: 'kubeadm' },
-  site: { packages: { repository: `${kubernetes.url}/kubernetes` } },
+  site: { packages: { repository: `${packageServer.url}/kubernetes` } },
   images: { debian: undefined, ...Object.fromEntries(INSTALLS.map((each) => [each, imageFor(each)])) },
   pools: { general: undefined },
 });
@@ -96,6 +97,8 @@ report({
   met: added.built < 50 * MiB,
 });
 
+// Installing a CA would add the same long wait to all three, and so flatter the ratios.
+await reload(site, { site: { trustedCAs: [] } });
 const fetched = releases.requests.length;
 const nodes = adminOf(site.cluster).watch(NODES);
 async function trial(name) {

@@ -14,7 +14,7 @@ import { prepareSite } from '../support/site.ts';
 const site = await prepareSite(t, { guest: true });
 const { drover } = site;
 await allowKubeadmJoin(site.cluster);
-const { proxy, releases, versions, ssh } = await serveBundles(site);
+const { proxy, releases, versions, ssh } = await serveBundles(site, { https: true });
 writeFileSync(
   join(drover.dir, 'network.yaml'),
   `#cloud-config\n${stringify({ write_files: [POD_NETWORK] })}`,
@@ -54,7 +54,7 @@ await t.test('it is stock, and got no package', async (t) => {
     'systemctl is-active serial-getty@ttyS0 apparmor | xargs': 'active active',
     'grep -o BOOT_IMAGE /proc/cmdline': 'BOOT_IMAGE',
     'apt-get indextargets --no-release-info | wc -l': '0',
-    'dpkg -S containerd kubelet runc qemu-ga 2>/dev/null | grep -c bin/': '0',
+    'dpkg -l | grep -cE "^ii +(containerd|kube|runc|qemu-guest)"': '0',
     'readlink /proc/$(pidof containerd)/exe /proc/$(pidof kubelet)/exe | xargs':
       '/opt/bin/containerd /opt/bin/kubelet',
     'systemctl is-active drover-first-boot': 'active',

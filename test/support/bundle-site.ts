@@ -16,8 +16,11 @@ export const POD_NETWORK = {
   }),
 };
 
-/** Gives the site a mirror of real releases and a registry, both behind a proxy, and the pool an SSH key. */
-export async function serveBundles({ drover }) {
+/**
+ * Gives the site real releases, a registry behind a proxy, and an SSH key. The releases come from a folder, or with
+ * `https` through the proxy. That needs `trustedCAs`, which an emulated guest takes minutes to install.
+ */
+export async function serveBundles({ drover }, { https = false } = {}) {
   const login = { username: 'me', password: 'secret' };
   const tls = issue(drover.dir, 'mirror', { by: issue(drover.dir, 'ca'), names: `DNS:${mirrorName}` });
   const { mirror, versions } = realReleases();
@@ -33,12 +36,12 @@ export async function serveBundles({ drover }) {
   drover.configure({
     site: {
       proxy: { http: proxy.url, ...secret },
-      trustedCAs: ['ca.crt'],
-      bundle: { mirror: releases.url, versions },
+      trustedCAs: https ? ['ca.crt'] : [],
+      bundle: { mirror: https ? releases.url : mirror, versions },
       registries: {
         'registry.k8s.io': { mirrors: [registry.url] },
         'docker.io': { mirrors: [registry.url] },
-        [new URL(registry.url).host]: secret,
+        [new URL(registry.url).host]: { ...secret, caFile: 'ca.crt' },
       },
     },
     pools: { general: { sshKeys: [readFileSync(`${key}.pub`, 'utf8').trim()] } },
@@ -52,7 +55,7 @@ export async function serveBundles({ drover }) {
         timeout: 180_000,
       },
     );
-  return { proxy, releases, tls, versions, ssh };
+  return { proxy, releases, versions, ssh };
 }
 
 /** Waits for the one worker that is no standby, telling of each step. A failure shows its console. */
@@ -60,7 +63,8 @@ export async function untilJoined(t, site, timeout = 25 * 60_000) {
   const said = new Set();
   const settled = (workers) => {
     const worker = workers.find(({ standby }) => !standby);
-    if (!said.has(worker.message)) t.comment(`${Math.round(process.uptime())} s: ${worker.message}`);
+    if (!said.has(worker.message) && !worker.message.includes('% of '))
+      t.comment(`${Math.round(process.uptime())} s: ${worker.message}`);
     return said.add(worker.message) && ['Ready', 'Failed'].includes(worker.phase) && worker;
   };
   const worker = await site.untilWorkers('the worker to be Ready', settled, timeout);

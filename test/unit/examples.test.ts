@@ -40,8 +40,12 @@ t.test('render shows no password, and takes a worker and a version', async (t) =
   const config = join(folder, 'rke2.yaml');
   render(config, request);
   const text = readFileSync(join(request.out, 'user-data'), 'utf8');
-  for (const shown of ['password: PLACEHOLDER', 'node-name: general-7', 'v1.33.2+rke2r1'])
-    t.match(text, shown);
+  for (const shown of ['password: PLACEHOLDER', 'node-name: general-7']) t.match(text, shown);
+  // The version shows only where first boot depends on it.
+  const [old] = render(join(folder, 'kubeadm.yaml'), { ...request, kubernetesVersion: '1.30.2' }).filter(
+    (file) => file.endsWith('user-data'),
+  );
+  t.match(readFileSync(old, 'utf8'), 'kubeadm.k8s.io/v1beta3');
   t.notMatch(text, 'placeholder');
   t.throws(() => render(config, { ...request, pool: 'genral' }), { message: /the nearest is general/ });
   t.throws(() => render(config, { ...request, worker: 'other-1' }), { message: /--worker/ });
