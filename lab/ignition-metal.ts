@@ -30,6 +30,12 @@ export async function ignitionMetalImage(): Promise<string> {
   await run('sfdisk', ['--quiet', '--append', disk], { input: `${end / 512},,83\n` });
   await run('mke2fs', ['-qF', '-t', 'ext4', '-L', 'boot', '-E', `offset=${end}`, disk, '16M']);
 
+  // There /var is a folder of the partition `root`. A link makes that folder this system's own /var.
+  const root = `${disk}?offset=${64 << 20}`;
+  await run('e2label', [root, 'root']);
+  const input = 'mkdir ostree\nmkdir ostree/deploy\nsymlink ostree/deploy/fedora-coreos ../..\n';
+  await run('debugfs', ['-w', '-f', '-', root], { input });
+
   await run('mcopy', ['-i', `${disk}@@1M`, '::initrd', initrd]);
   appendFileSync(initrd, Buffer.alloc(-statSync(initrd).size & 3));
   const dropIns = `${UNITS}/ignition-fetch-offline.service.d`;
