@@ -7,6 +7,7 @@ import { releasedTarball } from './npm.ts';
 import { checkout } from './places.ts';
 import { buildReleases } from './release-mirror.ts';
 import { runShown } from './run.ts';
+import { buildStockHost } from './stock-host.ts';
 import { buildStockImage } from './stock-image.ts';
 
 const apt = (...names: string[]): void => runShown(join(checkout, 'scripts/setup.sh'), ['apt', ...names]);
@@ -26,6 +27,7 @@ const needs: Record<string, (() => void)[]> = {
     releasedTarball,
   ],
   'deb-guide': [() => buildDeb()],
+  'stock-host': [() => buildStockHost('apparmor'), () => buildDeb()],
   'node-versions': Object.values(NODE_VERSIONS).map((version) => () => sqliteAddon(version)),
 };
 
