@@ -19,7 +19,7 @@ read_disks() {
 
 # Any key is the power button.
 for input in /dev/input/event*; do
-  (dd if="$input" of=/dev/null bs=24 count=1 status=none && echo 'tiny: powering off' && poweroff -f) &
+  (dd if="$input" of=/dev/null bs=24 count=1 status=none && poweroff -f) &
 done
 
 # QEMU names the ports a moment after their driver has loaded.

@@ -6,7 +6,8 @@ import { definePool, type Pool, startPool } from './pool.ts';
 
 /**
  * Every policy lets virtlogd write in the first. Fedora's does not let virtstoraged make a folder there, and
- * allows both in the second, where Debian's does not let virtlogd write.
+ * allows both in the second, where Debian's does not let virtlogd write. Nor does Debian's let libvirtd make a
+ * volume in the first, so neither serves there.
  */
 const SELINUX_FOLDERS = ['/var/log/libvirt', '/var/lib/libvirt'];
 

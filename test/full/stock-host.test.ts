@@ -15,14 +15,14 @@ const { host, drover, virsh } = site;
 const DISKS = ['read vda ro=0', 'read vdb ro=1', 'read vdc ro=1'];
 
 /** From every boot. */
-const audited = async (pattern: string) =>
+const logged = async (pattern: string) =>
   lines((await host.attempt('journalctl', '--quiet', '--output=cat', `--grep=${pattern}`)).stdout);
 
 async function confined(t, { id, name }) {
   const pid = await host.run('cat', `/run/libvirt/qemu/${name}.pid`);
   t.equal(await host.run('cat', `/proc/${pid}/attr/current`), `libvirt-${id} (enforce)`);
-  t.not((await audited(`apparmor="STATUS".*name="libvirt-${id}"`)).length, 0, 'AppArmor is heard');
-  t.same(await audited('apparmor="DENIED"'), []);
+  t.not((await logged(`apparmor="STATUS".*name="libvirt-${id}"`)).length, 0, 'AppArmor is heard');
+  t.same(await logged('apparmor="DENIED"'), []);
 }
 
 const find = async (...args: string[]) => lines(await host.run('find', ...args)).sort();
@@ -59,7 +59,8 @@ await t.test('after a reboot of the host, the VM and the daemon are back', slow,
   await host.reboot();
   t.equal(await host.run('systemctl', 'show', '--value', '-pActiveState,NRestarts', 'drover'), '0\nactive');
   const said = await site.untilSaid(worker.name, 'booted', 2);
-  t.same(said, [...DISKS, 'booted', 'powering off', ...DISKS, 'booted']);
+  t.same(said, [...DISKS, 'booted', ...DISKS, 'booted']);
+  t.same(await logged(`Shutdown of guest ${worker.name}`), [`Shutdown of guest ${worker.name} complete.`]);
   t.equal((await site.untilPhase(worker.name, 'Ready')).id, worker.id);
   t.equal((await site.untilPhase(standby.name, 'Standby')).id, standby.id);
   await confined(t, worker);
@@ -83,7 +84,7 @@ await t.test('uninstall --purge leaves nothing', slow, async (t) => {
     objects.filter((name) => /drover|^node\/|bootstrap-token/.test(name)),
     [],
   );
-  t.same(await audited('apparmor="DENIED"'), []);
+  t.same(await logged('apparmor="DENIED"'), []);
   t.not((await host.attempt('systemctl', 'is-enabled', 'drover')).code, 0);
 
   await host.run('apt-get', 'purge', '--yes', 'drover');
