@@ -12,7 +12,13 @@ function unpack(source: string): string {
 done
 mkdir -p /opt
 tar -xm -b 2048 -f ${source} -C /opt
-if command -v restorecon >/dev/null; then restorecon -Ri /opt/bin/ /opt/cni/ /opt/rke2/; fi
+if selinuxenabled 2>/dev/null; then
+  restorecon -Ri /opt/bin/ /opt/cni/ /opt/rke2/
+  # Where /opt leads to /var/opt, some policies give a label that systemd may not run.
+  for folder in /opt/bin/ /opt/cni/bin/ /opt/rke2/bin/; do
+    [ ! -d "$folder" ] || chcon -R -t bin_t "$folder"
+  done
+fi
 if [ -w /usr/local/bin ]; then
   for program in /opt/bin/* /opt/rke2/bin/*; do
     [ ! -f "$program" ] || set -- "$@" "$program"

@@ -25,9 +25,9 @@ CPUWeight=1
 export function extrasSetup({ pool }: Guest): Partial<Setup> {
   if (pool.image.flavor !== 'cloud-init') return {};
   const add = '[ $# = 0 ] || add "$@"\n';
-  const modules = `# A repository drops a kernel's modules once it is superseded. The newest take effect at the next boot.
+  const modules = `# A repository drops a kernel's modules once it is superseded. The newest bring their own kernel.
 if ! modprobe -qn br_netfilter; then
-  dnf -y --refresh install "kernel-modules-extra-$(uname -r)" || add kernel-modules-extra
+  dnf -y --refresh install "kernel-modules-extra-$(uname -r)" || { add kernel-modules-extra; reboot=true; }
 fi
 ${KERNEL_SETTINGS}`;
   const script = `#!/bin/sh
@@ -37,6 +37,8 @@ ${pool.metal ? '' : 'command -v qemu-ga >/dev/null || set -- "$@" qemu-guest-age
 udevadm control --reload
 udevadm trigger --action=add --subsystem-match=virtio-ports
 touch ${DONE}
+# Without those modules its pods have no network, so a reboot costs nothing.
+[ -z "\${reboot-}" ] || systemctl reboot
 `;
   return {
     files: [

@@ -34,7 +34,7 @@ const ALMA = 'repo.almalinux.org/almalinux';
 const UBUNTU = 'cloud-images.ubuntu.com/releases';
 
 function lacksModules(older: string): string {
-  return `this image has br_netfilter only once kernel-modules-extra is installed, and many network plugins need it; ${older} has it from the start`;
+  return `pods on this image have no network until the worker has installed kernel-modules-extra from a package repository, for br_netfilter and iptables; ${older} needs no package`;
 }
 
 export const CATALOG: readonly CatalogEntry[] = [

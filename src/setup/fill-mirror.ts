@@ -21,8 +21,8 @@ export interface BundleOptions {
   out: string;
   arch?: Arch[];
   kubernetesVersion?: string;
-  /** False to pass over the config's. */
-  mirror: boolean;
+  /** Passes over the config's mirror and proxy. */
+  direct?: boolean;
 }
 
 interface Printer {
@@ -34,13 +34,14 @@ interface Printer {
 
 const REDRAW_EVERY = 200;
 
-/** With --arch and a version it needs only the config, so it can run on the far side of an air gap. */
+/** With --arch and a version it needs no host or cluster, so it can run on the far side of an air gap. */
 export async function fillMirror(configPath: string, options: BundleOptions, output: Printer): Promise<void> {
   const config = parseConfig(readText(configPath, MAX_CONFIG_BYTES), configPath);
   const files = await neededFiles(config, dirname(configPath), options);
   const out = resolve(options.out);
   const source = bundleSource(config.site);
-  if (!options.mirror || source.mirror === out) source.mirror = undefined;
+  if (options.direct) source.proxy = undefined;
+  if (options.direct || source.mirror === out) source.mirror = undefined;
   let size = 0;
   for (const file of files) {
     let drawnAt = 0;

@@ -2,28 +2,11 @@
 import assert from 'node:assert/strict';
 import t from 'tap';
 import { MINUTE } from '../../src/common/units.ts';
-import { plan } from '../../src/reconcile/plan/plan.ts';
-import { Simulation } from './simulation.ts';
-import { amiss, converge, traced, withEveryMishap } from './verdict.ts';
+import { configOf } from './settings.ts';
+import { amiss, converge, planned, started, traced, withEveryMishap } from './verdict.ts';
 
 const ids = (sim) => sim.site.workers().map(({ uuid }) => uuid);
 const bundlesOf = (sim) => new Set(sim.site.workers().map(({ mark }) => mark.spec.bundleDigest));
-
-async function started(settings) {
-  const sim = new Simulation();
-  sim.edit(settings);
-  await sim.until(() => amiss(sim, settings.replicas));
-  return sim;
-}
-
-function stallsOf(sim) {
-  let stalls;
-  sim.request((world) => {
-    stalls = plan(world).stalls.get('w');
-    return { writes: [], notes: [] };
-  });
-  return stalls;
-}
 
 await t.test('workers and standbys share one bundle, which a restart does not build again', async (t) => {
   const sim = await started({ replicas: 2, standby: 1, bundle: true });
@@ -58,7 +41,10 @@ for (const [kind, settings] of Object.entries({
     sim.always = () => assert.deepEqual(ids(sim), before);
     sim.edit({ version: 'v1.33.99' });
     await sim.run(20 * MINUTE);
-    t.match(stallsOf(sim).roll, { reason: 'ReleaseMissing', message: /keeps the old workers.*no v1.33.99/ });
+    t.match(planned(sim).stalls.get('w').roll, {
+      reason: 'ReleaseMissing',
+      message: /keeps the old workers.*no v1.33.99/,
+    });
     t.ok(sim.effects.filter((effect) => effect.startsWith('fetch')).length < 12, 'it backs off');
     sim.edit({ version: undefined });
     await converge(sim, 2);
@@ -86,6 +72,47 @@ await t.test('going back to a version whose bundle was deleted fetches it again'
   t.notMatch(sim.trace.join('\n'), 'is gone');
   t.equal(amiss(sim, 0), undefined);
 });
+
+await t.test('the old bundle is kept until the roll has ended', async (t) => {
+  const sim = await started({ replicas: 1, bundle: true });
+  sim.edit({ version: 'v1.34.2', image: 'broken' });
+  await sim.run(3 * MINUTE);
+  sim.edit({ version: undefined, image: 'old' });
+  await converge(sim, 1);
+  t.same([sim.site.bundles.builds, sim.site.bundles.paths.size], [2, 1]);
+});
+
+await t.test(
+  'a second host that lacks the new bundle holds the roll, and one out of view holds no deletion',
+  async (t) => {
+    const sim = await started({ replicas: 1, bundle: true, maxSurge: 0, maxUnavailable: 1 });
+    sim.site.host.images.set('home sha256:unused', 1);
+    const { settings } = sim;
+    const beside = (other, memory) =>
+      planned(sim, ({ hosts }) => {
+        const value = sim.site.host.viewFor('home');
+        return {
+          config: configOf({ ...settings, twoHosts: true, memory }),
+          hosts: new Map([
+            ...hosts,
+            ['local', { known: true, value }],
+            ['other', other({ ...value, domains: [] })],
+          ]),
+        };
+      });
+    const ofArch = (arch) => (value) => ({ known: true, value: { ...value, arch } });
+    const removes = ({ pass }) => pass.writes.some(({ worker }) => worker?.removal);
+    t.ok(removes(beside(ofArch('x86_64'), '3GiB')));
+    t.notOk(removes(beside(ofArch('aarch64'), '3GiB')));
+    const { pass } = beside(
+      () => ({ known: false, trouble: { reason: 'Unreachable', message: '' } }),
+      settings.memory,
+    );
+    t.ok(
+      pass.actions.some(({ effect }) => effect.kind === 'deleteImage' && effect.digest === 'sha256:unused'),
+    );
+  },
+);
 
 await t.test('turning bundles on or off rolls the pool, and leaves nothing behind', async (t) => {
   const sim = await started({ replicas: 1 });

@@ -2,11 +2,10 @@
 import assert from 'node:assert/strict';
 import t from 'tap';
 import { MINUTE } from '../../src/common/units.ts';
-import { plan } from '../../src/reconcile/plan/plan.ts';
 import { deleteWorker, scale } from '../../src/reconcile/requests.ts';
 import { configOf } from './settings.ts';
-import { MISHAPS, Simulation } from './simulation.ts';
-import { amiss, converge, traced } from './verdict.ts';
+import { MISHAPS } from './simulation.ts';
+import { amiss, converge, planned, started, traced } from './verdict.ts';
 
 const ask = (sim, make) => assert.ok(sim.request(make));
 const remove = (sim, name, options = {}) =>
@@ -20,16 +19,6 @@ const uses = ({ site }) =>
       retained ? [[owner, users.length]] : [],
     ),
   );
-
-/** The plan that the daemon would make now, were these parts of its world different. */
-function planned(sim, changes = (_world) => ({})) {
-  let result;
-  ask(sim, (world) => {
-    result = plan({ ...world, ...changes(world) });
-    return { writes: [], notes: [] };
-  });
-  return result;
-}
 
 /** The plan for a pool of this size, beside a second host that is empty or out of view. */
 function withOtherHost(sim, replicas, known = true) {
@@ -56,13 +45,6 @@ function said(sim) {
   return [...result.pass.activities.values(), ...result.pass.warnings, ...blockers]
     .map(({ message }) => message)
     .join('\n');
-}
-
-async function started(settings) {
-  const sim = new Simulation();
-  sim.edit(settings);
-  await sim.until(() => amiss(sim, settings.replicas));
-  return sim;
 }
 
 /** Leaves w-5 with a PersistentVolume on its disk, and a lower name whose disk must not be taken for its own. */

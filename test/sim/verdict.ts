@@ -2,8 +2,9 @@
 import assert from 'node:assert/strict';
 import { HOUR, MINUTE } from '../../src/common/units.ts';
 import { nodeAddresses } from '../../src/model/worker.ts';
+import { plan } from '../../src/reconcile/plan/plan.ts';
 import { configOf } from './settings.ts';
-import { MISHAPS, type Simulation } from './simulation.ts';
+import { MISHAPS, Simulation } from './simulation.ts';
 import { INSTALLATION, imageDigest } from './site.ts';
 
 /** What keeps the site from having exactly `size` sound workers as the config describes them, and no leak. */
@@ -97,4 +98,22 @@ export async function traced<T>(sim: Simulation, title: string, run: () => Promi
     const lines = Number(process.env.DROVER_SIM_TRACE ?? 40);
     throw new Error(`${title}: ${error.message}\n${sim.trace.slice(-lines).join('\n')}`, { cause: error });
   }
+}
+
+/** The plan that the daemon would make now, were these parts of its world different. */
+export function planned(sim, changes = (_world) => ({})) {
+  let result;
+  const asked = sim.request((world) => {
+    result = plan({ ...world, ...changes(world) });
+    return { writes: [], notes: [] };
+  });
+  assert.ok(asked);
+  return result;
+}
+
+export async function started(settings) {
+  const sim = new Simulation();
+  sim.edit(settings);
+  await sim.until(() => amiss(sim, settings.replicas));
+  return sim;
 }

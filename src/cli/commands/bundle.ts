@@ -18,7 +18,7 @@ export function addBundle(program: Command, context: Context): void {
       ]),
     )
     .option('--kubernetes-version <version>', "for pools that name none (default: the cluster's)", nonEmpty)
-    .option('--no-mirror', "fetch from the makers' sites, whatever site.bundle.mirror says")
+    .option('--direct', "fetch from the makers' sites, without site.bundle.mirror or site.proxy")
     .action(async (options: BundleOptions) => {
       const { fillMirror } = await context.load.fillMirror();
       await fillMirror(await configPathOf(context), options, context.output);

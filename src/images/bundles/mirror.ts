@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
+import { access, mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { Fault, messageOf } from '../../common/fault.ts';
 import { readText } from '../../common/text.ts';
@@ -76,9 +76,9 @@ export async function publishedChecksum(
   const from = locate(file.checksums, source.mirror);
   let text: string;
   try {
-    if (!from.startsWith('/')) text = await readUrl(from, { ...source, signal });
-    else if (existsSync(from)) text = readText(from, MiB);
-    else throw Object.assign(new Error(), { code: 'ENOENT' });
+    // The error of `access` tells a missing file from one that may not be read.
+    if (from.startsWith('/')) text = await access(from).then(() => readText(from, MiB));
+    else text = await readUrl(from, { ...source, signal });
   } catch (error) {
     throw unavailable(file, from, source, error);
   }

@@ -39,27 +39,44 @@ export function knownBundle(pass: Pass, request: BundleRequest): Bundle | undefi
   return bundle;
 }
 
-/** Fetches each pool's bundles ahead of need. Returns the digests of all that are wanted, once those are known. */
-export function planBundles(pass: Pass): string[] | undefined {
-  const wanted = new Map<string, BundleRequest>();
-  let unknown = false;
+export interface WantedBundles {
+  digests: ReadonlySet<string>;
+  /** The hosts that want one whose digest is not known yet. */
+  undecided: ReadonlySet<string>;
+}
+
+/** Fetches each pool's bundles ahead of need, and deletes the others. */
+export function planBundles(pass: Pass): WantedBundles {
+  const wanted = new Map<string, { request: BundleRequest; hosts: string[] }>();
+  const [digests, undecided] = [new Set<string>(), new Set<string>()];
   for (const pool of pass.config.pools.values()) {
     for (const host of pool.image.install === 'bundle' ? pool.hosts : []) {
       const request = requestFor(pass, pool, host);
-      if (request) wanted.set(bundleName(request), request);
-      else unknown = true;
+      const name = request && bundleName(request);
+      if (name) wanted.set(name, { request, hosts: [...(wanted.get(name)?.hosts ?? []), host] });
+      else undecided.add(host);
     }
   }
-  const digests = [...wanted.values()].flatMap((request) => {
+  for (const { request, hosts } of wanted.values()) {
     const bundle = knownBundle(pass, request);
-    if (bundle) return bundle.digest;
-    const subject = bundleSubject(request);
-    const verify = pass.world.outcomes.get(subject.key, 'fetchBundle')?.answer !== undefined;
-    transfer(pass, subject, { kind: 'fetchBundle', request, source: bundleSource(pass.config.site), verify });
-    return [];
-  });
-  if (unknown || digests.length < wanted.size) return undefined;
-  const variant = [...wanted.keys()].sort().join(' ');
-  pass.once(STORE, { kind: 'pruneBundles', keep: [...wanted.values()] }, { variant });
-  return digests;
+    if (bundle) digests.add(bundle.digest);
+    else {
+      for (const host of hosts) undecided.add(host);
+      const subject = bundleSubject(request);
+      const verify = pass.world.outcomes.get(subject.key, 'fetchBundle')?.answer !== undefined;
+      const source = bundleSource(pass.config.site);
+      transfer(pass, subject, { kind: 'fetchBundle', request, source, verify });
+    }
+  }
+  // Until a roll has ended, undoing its edit must need no download.
+  const rolling = [...pass.world.records.workers.values()].some(
+    ({ spec }) => spec?.bundleDigest && !digests.has(spec.bundleDigest),
+  );
+  if (undecided.size === 0 && !rolling) {
+    const keep = [...wanted.values()].map(({ request }) => request);
+    // With the time in it, it runs again after an edit that was undone.
+    const variant = [...wanted.keys(), pass.since('bundles/settled')].join(' ');
+    pass.once(STORE, { kind: 'pruneBundles', keep }, { variant });
+  }
+  return { digests, undecided };
 }

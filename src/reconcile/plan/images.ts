@@ -3,7 +3,7 @@ import { bundleName } from '../../model/bundles.ts';
 import type { ImageSource, StorageView } from '../../model/hypervisor.ts';
 import type { Subject } from '../effects.ts';
 import type { Pass } from '../pass.ts';
-import { knownBundle, planBundles, requestFor } from './bundles.ts';
+import { knownBundle, planBundles, requestFor, type WantedBundles } from './bundles.ts';
 import { imageKey, importSubject, transfer } from './transfers.ts';
 
 export function digestSubject(image: ImageConfig): Subject {
@@ -33,7 +33,7 @@ export function planImages(pass: Pass): void {
     if (view.storage === null) pass.act(storageSubject(host), { kind: 'ensureStorage', host });
     else {
       importMissing(pass, host, view.storage);
-      if (bundles) deleteUnused(pass, host, view.storage, bundles);
+      deleteUnused(pass, host, view.storage, bundles);
     }
   }
 }
@@ -58,11 +58,16 @@ function importMissing(pass: Pass, host: string, storage: StorageView): void {
   }
 }
 
-function deleteUnused(pass: Pass, host: string, storage: StorageView, bundles: readonly string[]): void {
+function deleteUnused(pass: Pass, host: string, storage: StorageView, bundles: WantedBundles): void {
+  const { machines } = pass.config;
+  // Physical machines share one store of images.
+  const sharesStore = (other: string): boolean =>
+    other === host || (machines.has(other) && machines.has(host));
+  if ([...bundles.undecided].some(sharesStore)) return;
   const named = [...pass.config.images.values()].map((image) => knownDigest(pass, image));
   if (named.includes(undefined)) return;
   for (const [digest, { inUse }] of storage.images) {
-    if (inUse || named.includes(digest) || bundles.includes(digest)) continue;
+    if (inUse || named.includes(digest) || bundles.digests.has(digest)) continue;
     const workers = [...pass.world.records.workers.values()];
     if (workers.some(({ spec }) => spec?.imageDigest === digest || spec?.bundleDigest === digest)) continue;
     const subject: Subject = { key: imageKey(host, digest), kind: 'host', name: host };

@@ -45,11 +45,11 @@ export function prerequisites(pass: Pass, pool: PoolConfig, host: string): Prere
   return { version, imageDigest, bundleDigest };
 }
 
-/** Why no host could make this worker's successor yet. While there is a reason, the worker is not given up. */
+/** What some host lacks on which this worker's successor may be placed. Until it is there, the worker is kept. */
 export function successorLacks(pass: Pass, pool: PoolConfig, { worker }: Member): Activity | undefined {
   const open = openHosts(pass, pool);
   const { host } = worker.slot;
   const hosts = hasRetainedDisks(worker) && open.includes(host) ? [host] : open;
   const lacks = hosts.map((each) => prerequisites(pass, pool, each)).filter((found) => 'reason' in found);
-  return lacks.length < hosts.length ? undefined : (lacks.find(({ stuck }) => !stuck) ?? lacks[0]);
+  return lacks.find(({ stuck }) => stuck) ?? lacks[0];
 }
