@@ -110,7 +110,7 @@ t.test('a physical machine gets its bundle on the partition that it will see as 
     bundleDigest: `sha256:${'a'.repeat(64)}`,
   };
   const places = {
-    'cloud-init': /etc\/cloud.*cd \/target\/\./s,
+    'cloud-init': /etc\/cloud.*into=\/target\/\./s,
     'fedora-coreos': /= root .*ostree\/deploy\/fedora-coreos/s,
     flatcar: /= ROOT /,
   };

@@ -45,7 +45,7 @@ const PLACES: Record<Offer['flavor'], { seed: Place; root: Place }> = {
   flatcar: { seed: labelled('OEM', '.'), root: labelled('ROOT', '.') },
 };
 
-/** Shell that mounts the place's partition, runs `commands` in its folder, and unmounts it. */
+/** Shell that mounts the place's partition, runs `commands` with its folder in $into, and unmounts it. */
 function within([test, folder, what]: Place, commands: string): string {
   return `found=
 for number in "$sys"/*/partition; do
@@ -56,14 +56,15 @@ for number in "$sys"/*/partition; do
   umount /target
 done
 [ -n "$found" ] || fail "the image has no partition ${what}"
-{ mount -o remount,rw /target && mkdir -p /target/${folder} && cd /target/${folder}; } || fail "cannot write to $found"
-${commands}{ cd / && umount /target; } || fail "cannot finish writing $found"
+into=/target/${folder}
+{ mount -o remount,rw /target && mkdir -p $into; } || fail "cannot write to $found"
+${commands}umount /target || fail "cannot finish writing $found"
 `;
 }
 
 function saveBundle(digest: string): string {
-  const file = `.${BUNDLE_FILE}`;
-  return `mkdir -p -m 755 var
+  const file = `$into${BUNDLE_FILE}`;
+  return `[ -d $into/var ] || mkdir -m 755 $into/var
 copy_bundle() { get bundle - | dd of=${file} bs=1M status=none; }
 persist copy_bundle || fail "cannot save the bundle on $found: $(tail -n 1 /drover/errors)"
 sha256sum ${file} | grep -q ^${digest.slice('sha256:'.length)} || fail "the bundle on $found has the wrong checksum"
@@ -72,7 +73,7 @@ sha256sum ${file} | grep -q ^${digest.slice('sha256:'.length)} || fail "the bund
 
 export function installerScript({ mac, disk, flavor, seed, bundleDigest }: Offer, url: string): string {
   const saveSeed = Object.keys(seed)
-    .map((file) => `persist get seed/${file} ${file} || fail "cannot save ${file}"\n`)
+    .map((file) => `persist get seed/${file} $into/${file} || fail "cannot save ${file}"\n`)
     .join('');
   const places = PLACES[flavor];
   return `#!/drover/busybox sh
