@@ -150,7 +150,7 @@ await t.test('cloud-init and Ignition configs are served, each at its own URL', 
 
   await get(`${coreUrl}/initrd`);
   await run('sh', ['-c', 'cd "$0" && busybox cpio -idu <fetched', dir]);
-  t.match(readFileSync(at('drover/init'), 'utf8'), '/target/ignition/config.ign');
+  t.match(readFileSync(at('drover/init'), 'utf8'), /into=\/target\/ignition\n.*\$into\/config.ign/s);
   t.has(await attempt('shellcheck', [at('drover/init')]), { code: 0, stdout: '' });
 });
 
