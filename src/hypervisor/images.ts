@@ -1,3 +1,4 @@
+import { freeingBuffers } from '../common/memory.ts';
 import { KiB } from '../common/units.ts';
 import { contentOf, formatOf, LARGEST_IMAGE, tooLarge } from '../images/content.ts';
 import { type Reading, sourceBytes } from '../images/source.ts';
@@ -26,7 +27,9 @@ export async function importImage(session: Session, image: ImageSource, reading:
   }
   await clear();
   try {
-    await copy(inventory, image, reading, (name) => write(() => pool.create(name, '0644')));
+    await freeingBuffers(() =>
+      copy(inventory, image, reading, (name) => write(() => pool.create(name, '0644'))),
+    );
     await write(async () => {
       // Only a refresh makes libvirt read the format and virtual size of what was uploaded.
       await pool.refresh();

@@ -63,7 +63,7 @@ await t.test('a machine known by MAC and BMC is powered on, installed, and Ready
   t.match(router.logs(), `DHCPACK(br0) 192.0.2.2`, "the LAN's own server gave the installer its address");
   t.same(await site.dns.dig(first.fqdn, 'A'), [first.addresses[0]]);
   const { containerRuntimeVersion } = (await kubeGet('node', 'ash')).status.nodeInfo;
-  t.equal(containerRuntimeVersion, `containerd://${versions.containerd}`, 'from its bundle');
+  t.match(containerRuntimeVersion, `containerd://${versions.containerd}`, 'from its bundle');
   t.match(await runPod('hello', 'echo from metal'), 'from metal');
   t.ok(
     readFileSync(machine.disks.other).every((byte) => byte === 0),

@@ -21,6 +21,7 @@ import {
   until,
   zone,
 } from '../../lab/index.ts';
+import { tinyReleases } from '../../lab/release-mirror.ts';
 import { KubeApi } from '../../src/cluster/api.ts';
 import { loadKubeconfig } from '../../src/cluster/kubeconfig.ts';
 import { removeAccount } from '../../src/setup/account.ts';
@@ -112,7 +113,11 @@ await t.test('on a terminal it asks, and asks again after a bad answer', async (
     ipv4: { subnet: '192.0.2.0/24', ranges: ['192.0.2.50-192.0.2.60'], gateway: '192.0.2.254' },
     nameservers: ['192.0.2.1'],
   });
-  t.match(written, { name: 'asked', cluster: { join: 'kubelet' }, images: { base: { source: image } } });
+  t.match(written, {
+    name: 'asked',
+    cluster: { join: 'kubelet' },
+    images: { base: { source: image, install: 'bundle' } },
+  });
 });
 
 await allowKubeadmJoin(cluster);
@@ -226,6 +231,7 @@ await t.test("the daemon runs a worker's whole life on that account, with BIND",
     stateDir: 'state',
     api: { socket: 'api.sock' },
     dns: { ttl: '0s' },
+    site: { bundle: { mirror: tinyReleases(scratch('releases')) } },
     hosts: { local: { storagePath: libvirt.storagePath } },
     pools: { general: { disk: '1GiB', shutdownTimeout: '1s', drain: { evictUnmanaged: true } } },
   });

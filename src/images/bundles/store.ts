@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, open, readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { freeingBuffers } from '../../common/memory.ts';
 import { Serial } from '../../common/serial.ts';
 import {
   type Bundle,
@@ -41,7 +42,7 @@ export class BundleStore implements Bundles {
       const found = await this.find(request);
       if (found && (!verify || (await digestFile(found.path)) === found.digest)) return found;
       if (found) await rm(found.path);
-      return this.build(request, source, progress);
+      return freeingBuffers(() => this.build(request, source, progress));
     });
   }
 
