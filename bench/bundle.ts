@@ -16,7 +16,7 @@ import { prepareSite } from '../test/support/site.ts';
 import { adminOf, holds, NODES } from './admin.ts';
 import { medians, ratio, report, time } from './measure.ts';
 
-const ROUNDS = Number(process.env.DROVER_BENCH_ROUNDS ?? 3);
+const ROUNDS = 2;
 const INSTALLS = ['bundle', 'packages', 'preinstalled'] as const;
 
 const site = await prepareSite({ teardown() {} }, { guest: true });
@@ -60,12 +60,9 @@ const poolsFor = (installs) => ({
   pools: Object.fromEntries(installs.map((each) => [each, { ...pool, image: each }])),
 });
 
-const untilEvents = (wanted, count) =>
-  until(
-    wanted,
-    async () => (await site.events()).filter(({ reason }) => reason === wanted).length >= count,
-    600_000,
-  );
+// From the log, since asking the API again and again would itself take memory.
+const untilEvents = (reason, count) =>
+  until(reason, () => drover.logs().split(reason).length > count, 600_000);
 const memory = (field) =>
   1024 *
   Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${drover.pid}/status`, 'utf8'))[1]);

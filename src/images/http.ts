@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import type { Agent, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
-import { rootCertificates } from 'node:tls';
+import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
 import { formatDuration, formatSize, MINUTE, MiB, SECOND } from '../common/units.ts';
 import type { Access } from '../model/downloads.ts';
 import { proxyFor } from './proxy.ts';
@@ -29,11 +29,11 @@ export class HttpError extends Error {
 export async function openUrl(source: string, options: Request): Promise<IncomingMessage> {
   const { signal, trustedCAs = [] } = options;
   const headers = { 'user-agent': 'drover', ...options.headers };
-  const ca = trustedCAs.length > 0 ? [...rootCertificates, ...trustedCAs] : undefined;
+  const trust = trustedCAs.length > 0 && { secureContext: contextFor(trustedCAs) };
   let url = new URL(source);
   for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
     const { get } = await (url.protocol === 'https:' ? import('node:https') : import('node:http'));
-    const request = get(url, { signal, headers, ca, agent: await agentFor(url, options) });
+    const request = get(url, { signal, headers, ...trust, agent: await agentFor(url, options) });
     // Once there is a response, its body reports the same errors.
     request.on('error', () => {});
     const [response] = (await once(request, 'response', { signal })) as [IncomingMessage];
@@ -48,6 +48,16 @@ export async function openUrl(source: string, options: Request): Promise<Incomin
     url = next;
   }
   throw new Error(`it redirects more than ${MOST_REDIRECTS} times`);
+}
+
+const contexts = new WeakMap<readonly string[], SecureContext>();
+
+/** Each holds a copy of all the usual CAs, which takes megabytes, so requests share one. */
+function contextFor(trustedCAs: readonly string[]): SecureContext {
+  const context =
+    contexts.get(trustedCAs) ?? createSecureContext({ ca: [...rootCertificates, ...trustedCAs] });
+  contexts.set(trustedCAs, context);
+  return context;
 }
 
 async function agentFor(url: URL, { proxy, signal }: Request): Promise<Agent | false> {
