@@ -41,7 +41,10 @@ async function inspect(site: Site, pool: PoolConfig, signal: AbortSignal): Promi
     // Only root and the service may look into the state.
     const built = await new BundleStore(config.stateDir).find(request).catch(() => undefined);
     const files = built ? [] : releaseFiles(request);
-    await Promise.all(files.map((file) => publishedChecksum(file, bundleSource(config.site), signal)));
+    const asked = files.map((file) => publishedChecksum(file, bundleSource(config.site), signal));
+    // The failure told is the one that the daemon would meet first, and not the quickest.
+    for (const result of await Promise.allSettled(asked))
+      if (result.status === 'rejected') throw result.reason;
     found.push(`${bundleName(request)} ${built ? 'is built' : 'can be fetched'}`);
   }
   return pass(found.join(', '));
