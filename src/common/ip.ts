@@ -26,3 +26,9 @@ export function numberToIp(value: bigint, family: Family): string {
 export function isLoopbackAddress(address: string): boolean {
   return /^(127\.|::1$)/.test(address);
 }
+
+/** The lowest and highest address of a subnet. */
+export function boundsOf({ address, prefix }: { address: string; prefix: number }): [bigint, bigint] {
+  const hostBits = (1n << BigInt((familyOf(address) === 'ipv4' ? 32 : 128) - prefix)) - 1n;
+  return [ipToNumber(address) & ~hostBits, ipToNumber(address) | hostBits];
+}

@@ -1,14 +1,7 @@
-import { type Family, familyOf, ipToNumber, numberToIp } from '../common/ip.ts';
+import { boundsOf, type Family, familyOf, ipToNumber, numberToIp } from '../common/ip.ts';
 import type { Addressing, NetworkConfig } from './config.ts';
-import type { Cidr } from './schema/value-types.ts';
 
 export const FAMILIES: readonly Family[] = ['ipv4', 'ipv6'];
-
-/** The lowest and highest address of a subnet. */
-export function boundsOf({ address, prefix }: Cidr): [bigint, bigint] {
-  const hostBits = (1n << BigInt((familyOf(address) === 'ipv4' ? 32 : 128) - prefix)) - 1n;
-  return [ipToNumber(address) & ~hostBits, ipToNumber(address) | hostBits];
-}
 
 export function subnetContains(network: Pick<NetworkConfig, Family>, address: string): boolean {
   const subnet = network[familyOf(address)]?.subnet;

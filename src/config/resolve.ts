@@ -14,6 +14,7 @@ import type { ControlPlaneFiles } from './files/control-plane.ts';
 import type { SiteConfig } from './files/site.ts';
 import type { Snippets } from './files/snippets.ts';
 import { fixedAddressesOf, fixedSlotsOf, withFixedAddresses } from './fixed-slots.ts';
+import { natNetworkName } from './networks.ts';
 import { membersEntry, type PoolEntry, poolEntries } from './pool-entries.ts';
 import { inputsOf } from './roll-fingerprints.ts';
 import type { ConfigFile } from './schema/config-file.ts';
@@ -43,7 +44,10 @@ export function resolveConfig(
     source: isUrl(image.source) ? image.source : document.resolvePath(image.source),
   }));
   const fixed = Object.values(file.pools).flatMap(fixedAddressesOf);
-  const networks = mapOf(file.networks, (network, name) => withFixedAddresses(name, file, network, fixed));
+  const networks = mapOf(file.networks, (network, name) => ({
+    ...withFixedAddresses(name, file, network, fixed),
+    ...(network.nat && { libvirtNetwork: natNetworkName(file.name, network) }),
+  }));
   const resolvePool = ({ name, at, pool: written }: PoolEntry): PoolConfig => {
     const pool = { ...written, ...choicesOf(file, written), ...mustGet(snippets, name), name };
     const own = new Set(fixedAddressesOf(pool));

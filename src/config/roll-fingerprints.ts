@@ -16,7 +16,7 @@ import { UnorderedList, type UnorderedSetting } from './unordered-list.ts';
  * fingerprint.
  */
 const COMPARED_DIRECTLY =
-  /^(image|image\.source|image\.checksum|hosts|machines|workers|workerSnippets|etcd\.storagePool|(cluster\.)?version|.*\.(bridge|libvirtNetwork))$/;
+  /^(image|image\.source|image\.checksum|hosts|machines|workers|workerSnippets|etcd\.storagePool|(cluster\.)?version|.*\.(bridge|libvirtNetwork|nat))$/;
 
 /** For a pool of machines these are estimates. */
 const VM_SIZE = /^(cpus|memory|disk)$/;

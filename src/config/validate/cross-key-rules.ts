@@ -1,8 +1,7 @@
-import { canonicalIp, type Family, familyOf, ipToNumber, isLoopbackAddress } from '../../common/ip.ts';
+import { canonicalIp, familyOf, isLoopbackAddress } from '../../common/ip.ts';
 import { isMapping } from '../../common/mappings.ts';
-import { spellingHint } from '../../common/spelling.ts';
 import { formatSize, GiB } from '../../common/units.ts';
-import { addressCount, boundsOf, FAMILIES } from '../address-ranges.ts';
+import { addressCount, FAMILIES } from '../address-ranges.ts';
 import { isUrl, sharedLabel } from '../config.ts';
 import type { ConfigDocument } from '../document.ts';
 import { checkExternalGrpc } from '../files/external-grpc.ts';
@@ -16,21 +15,14 @@ import { checkFixedSlots } from './fixed-slots.ts';
 import { checkHardware, hostsFor, rolloutOf } from './hardware.ts';
 import { checkHomePaths } from './home-paths.ts';
 import { checkMetal, isMetal } from './machines.ts';
+import { checkNetworks } from './networks.ts';
 import { checkNodeMetadata } from './node-metadata.ts';
 import { checkPackageAccess } from './package-access.ts';
+import { checkReference, namesIn } from './references.ts';
 import { checkRewrites } from './rewrites.ts';
 import { checkSshKeys } from './ssh-keys.ts';
 
 type Draft = Partial<ConfigFile>;
-
-interface PlacedRange {
-  first: bigint;
-  last: bigint;
-  network: string;
-  path: KeyPath;
-  /** Its place among the ranges of the file. */
-  order: number;
-}
 
 /**
  * The rules that span keys. `draft` omits the parts that failed the schema, so presence is checked in the raw
@@ -53,72 +45,6 @@ export function checkRules(document: ConfigDocument, draft: Draft): void {
   checkKnownNodes(document, draft);
   checkExternalGrpc(document, draft);
   checkHomePaths(document, draft);
-}
-
-function namesIn(document: ConfigDocument, draft: Draft, section: 'hosts' | 'networks' | 'images'): string[] {
-  const entries = document.data[section] ?? draft[section];
-  return isMapping(entries) ? Object.keys(entries) : [];
-}
-
-function checkReference(
-  document: ConfigDocument,
-  path: KeyPath,
-  name: string,
-  section: string,
-  names: string[],
-): void {
-  if (names.includes(name)) return;
-  const hint = spellingHint(name, names);
-  document.addError(path, `${JSON.stringify(name)} is not one of ${section}${hint}`);
-}
-
-function checkNetworks(document: ConfigDocument, draft: Draft): void {
-  const seen: Record<Family, PlacedRange[]> = { ipv4: [], ipv6: [] };
-  for (const [name, network] of Object.entries(draft.networks ?? {})) {
-    const at = ['networks', name];
-    const links = ['bridge', 'libvirtNetwork'].filter((key) => document.has([...at, key])).length;
-    if (links > 1 || (links === 0 && !isOnlyForMachines(document, draft, name)))
-      document.addError(at, 'needs either bridge or libvirtNetwork');
-    if (!FAMILIES.some((family) => document.has([...at, family])))
-      document.addError(at, 'needs ipv4, ipv6 or both');
-    for (const host of isMapping(network.bridge) ? Object.keys(network.bridge) : []) {
-      checkReference(document, [...at, 'bridge', host], host, 'hosts', namesIn(document, draft, 'hosts'));
-    }
-    for (const family of FAMILIES) {
-      const addressing = network[family];
-      if (!addressing) continue;
-      const { subnet, gateway, ranges } = addressing;
-      const [lowest, highest] = boundsOf(subnet);
-      const outside = (ip: string): boolean => ipToNumber(ip) < lowest || ipToNumber(ip) > highest;
-      const beyond = `is outside the subnet ${subnet.address}/${subnet.prefix}`;
-      // IPv6 routers are usually named by their link-local address.
-      if (gateway && outside(gateway) && !gateway.startsWith('fe80:'))
-        document.addError([...at, family, 'gateway'], beyond);
-      for (const [index, range] of ranges.entries()) {
-        const path = [...at, family, 'ranges', index];
-        const [first, last] = [ipToNumber(range.first), ipToNumber(range.last)];
-        if (outside(range.first) || outside(range.last)) document.addError(path, beyond);
-        seen[family].push({ first, last, network: name, path, order: seen[family].length });
-      }
-    }
-  }
-  for (const family of FAMILIES) checkOverlaps(document, seen[family]);
-}
-
-function checkOverlaps(document: ConfigDocument, ranges: readonly PlacedRange[]): void {
-  let highest: PlacedRange | undefined;
-  for (const range of ranges.toSorted((a, b) => Number(a.first - b.first))) {
-    if (highest && range.first <= highest.last) {
-      const [earlier, later] = highest.order < range.order ? [highest, range] : [range, highest];
-      document.addError(later.path, `overlaps another range of network ${earlier.network}`);
-    }
-    if (!highest || range.last > highest.last) highest = range;
-  }
-}
-
-function isOnlyForMachines(document: ConfigDocument, { pools = {} }: Draft, network: string): boolean {
-  const users = Object.entries(pools).filter(([, { networks }]) => networks?.includes(network) ?? true);
-  return users.length > 0 && users.every(([name]) => isMetal(document, name));
 }
 
 function checkImages(document: ConfigDocument, draft: Draft): void {

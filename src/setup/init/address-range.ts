@@ -1,5 +1,4 @@
-import { familyOf, ipToNumber, numberToIp } from '../../common/ip.ts';
-import { boundsOf } from '../../config/address-ranges.ts';
+import { boundsOf, familyOf, ipToNumber, numberToIp } from '../../common/ip.ts';
 import type { AddressRange, Cidr } from '../../config/schema/value-types.ts';
 
 const MAX_PROPOSED = 50n;

@@ -1,5 +1,4 @@
-import { ipToNumber, numberToIp } from '../../common/ip.ts';
-import { boundsOf } from '../../config/address-ranges.ts';
+import { boundsOf, ipToNumber, numberToIp } from '../../common/ip.ts';
 import * as v from '../../config/schema/value-types.ts';
 import {
   formatRange,
