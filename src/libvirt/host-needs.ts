@@ -6,6 +6,7 @@ import { nullIfRefused } from './connection/client.ts';
 import type { HostCache, HostContext } from './connection/host-cache.ts';
 import { isLocalUri } from './connection/uri.ts';
 import { lacksFolder } from './folder-probe.ts';
+import { natObstacle } from './nat/obstacles.ts';
 import { all, parseXml } from './xml.ts';
 
 /** Older builds, such as RHEL 8's, may ask netcf, which knows only the interfaces that have a config file. */
@@ -16,7 +17,7 @@ type Finding = Promise<FailureInfo | undefined>;
 /** What a VM with these needs is known to lack on the host. */
 export async function checkNeeds(
   cache: HostCache,
-  { links, devices = [], shares = [], firmware }: HostNeeds,
+  { links, devices = [], shares = [], firmware, nat }: HostNeeds,
 ): Promise<FailureInfo[]> {
   const { context } = cache;
   const findings = [
@@ -24,6 +25,7 @@ export async function checkNeeds(
     ...devices.flatMap(({ name, addresses }) => addresses.map((each) => checkDevice(context, name, each))),
     ...shares.map(({ name, source }) => checkShare(cache, name, source)),
     ...(firmware === 'uefi' ? [checkUefi(context)] : []),
+    ...(nat ? [natObstacle(context, nat)] : []),
   ];
   // A driver that is not installed, not running or not allowed says nothing of what the host has.
   const found = await Promise.all(findings.map((each) => each.catch(nullIfRefused)));

@@ -13,6 +13,7 @@ import type {
   Seed,
 } from '../model/ports/host.ts';
 import type { HypervisorView } from '../model/ports/host-view.ts';
+import type { NatNetwork } from '../model/ports/nat-networks.ts';
 import type { Observed } from '../model/ports/observed.ts';
 import { Consoles } from './access/consoles.ts';
 import { GuestScripts } from './access/scripts.ts';
@@ -24,6 +25,7 @@ import { changeDomain } from './domain/change.ts';
 import * as domains from './domain/lifecycle.ts';
 import { pingStandby, save } from './domain/standby.ts';
 import { checkNeeds } from './host-needs.ts';
+import { deleteNatNetwork, ensureNatNetwork } from './nat/lifecycle.ts';
 import { deleteImageVolumes, importImage, isImageInUse } from './storage/base-images.ts';
 import { deleteRetainedDisk } from './storage/data-disks.ts';
 import { ensurePool } from './storage/define-pool.ts';
@@ -152,6 +154,14 @@ export class LibvirtHost implements Hypervisor {
     for (const nic of nics) await this.#setReservations(nic, []);
   }
 
+  ensureNatNetwork(network: NatNetwork): Promise<void> {
+    return this.#changeNatNetwork(network.name, (cache) => ensureNatNetwork(cache, network));
+  }
+
+  deleteNatNetwork(name: string): Promise<void> {
+    return this.#changeNatNetwork(name, (cache) => deleteNatNetwork(cache, name));
+  }
+
   powerOn(id: string): Promise<void> {
     return this.#changeDomain(id, (cache) => domains.start(cache, id));
   }
@@ -248,6 +258,19 @@ export class LibvirtHost implements Hypervisor {
       syncer.resync();
       throw error;
     }
+  }
+
+  async #changeNatNetwork(name: string, change: (cache: HostCache) => Promise<void>): Promise<void> {
+    const syncer = this.#connection.syncer();
+    const { cache } = syncer;
+    await syncer.write(
+      async () => {
+        // No event tells of a NIC that is added to a domain.
+        await cache.readDomains(await cache.context.client.call('listDomains'));
+        await change(cache);
+      },
+      () => cache.readNetworks().then(() => cache.nat.readAll([name])),
+    );
   }
 
   async #changeVolumes(id: string, change: (syncer: CacheSyncer) => Promise<void>): Promise<void> {

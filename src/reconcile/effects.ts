@@ -15,6 +15,7 @@ import type {
 } from '../model/ports/cluster.ts';
 import type { Dns, DnsEntry } from '../model/ports/dns.ts';
 import type { HostNeeds, ImageSource } from '../model/ports/host.ts';
+import type { NatNetwork } from '../model/ports/nat-networks.ts';
 import {
   CONTROL_PLANE_TEXTS,
   type ControlPlaneEffect,
@@ -31,6 +32,8 @@ export type Effect =
   | { kind: 'probe'; addresses: readonly string[] }
   | { kind: 'runHook'; command: string | string[]; pool: string; worker: string }
   | { kind: 'ensureStorage'; host: string }
+  | { kind: 'ensureNatNetwork'; host: string; network: NatNetwork }
+  | { kind: 'deleteNatNetwork'; host: string; name: string }
   | { kind: 'checkNeeds'; host: string; needs: HostNeeds }
   | { kind: 'importImage'; host: string; image: ImageSource }
   | { kind: 'deleteImage'; host: string; digest: string }
@@ -117,6 +120,8 @@ const EFFECT_TEXTS: Record<EffectKind, readonly [doing: string, reason?: string,
   probe: ['checking that addresses are free'],
   runHook: ['running rollout.beforeDelete'],
   ensureStorage: ['setting up the storage pool', 'StorageReady', 'set up the storage pool'],
+  ensureNatNetwork: ['setting up a NAT network', 'NetworkReady', 'set up a NAT network'],
+  deleteNatNetwork: ['removing a NAT network', 'NetworkRemoved', 'removed a NAT network'],
   checkNeeds: ['checking what a new worker needs there'],
   importImage: ['importing the image', 'ImageImported', 'imported the image'],
   deleteImage: ['removing a base image or bundle', 'ImageRemoved', 'removed a base image or bundle'],

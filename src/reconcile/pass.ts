@@ -36,6 +36,7 @@ const BEFORE_CLAIM: ReadonlySet<EffectKind> = new Set([
   ...READ_ONLY_EFFECTS,
   'claim',
   'ensureStorage',
+  'ensureNatNetwork',
   'restoreVolumes',
   'powerOn',
 ]);

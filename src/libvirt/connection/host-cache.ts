@@ -9,6 +9,7 @@ import type {
 } from '../../model/ports/host-view.ts';
 import { type DhcpTable, dhcpTables, networkView } from '../dhcp-reservations.ts';
 import { type DomainInfo, toDomainInfo, toDomainView } from '../domain/info.ts';
+import { NatCache } from '../nat/cache.ts';
 import type { OtherPools } from '../storage/other-pools.ts';
 import { StoragePool } from '../storage/pool.ts';
 import { isWholeUpload } from '../storage/small-volumes.ts';
@@ -40,6 +41,7 @@ export class HostCache {
   readonly pool: StoragePool;
   /** Most hosts have no such pool: see storage/console-logs.ts. */
   readonly consolePool: StoragePool;
+  readonly nat: NatCache;
   readonly #domains = new Map<string, DomainInfo>();
   readonly #networks = new Map<string, DhcpTable[]>();
   readonly #unreadableNetworks = new Map<string, Fault>();
@@ -50,6 +52,7 @@ export class HostCache {
     this.names = new VolumeNames(context.installation);
     this.pool = new StoragePool(context.client, context.host.storagePool);
     this.consolePool = new StoragePool(context.client, consolePoolName(context.installation));
+    this.nat = new NatCache(context.client, context.installation, this.#domains);
   }
 
   /**
@@ -64,6 +67,7 @@ export class HostCache {
     if (this.consolePool.info) await this.consolePool.readAll('new');
     await this.readNetworks();
     await this.readDomains([...(await client.call('listDomains')), ...this.#domains.keys()]);
+    await this.nat.readAll(this.#networks.keys());
     return refreshed && this.pool.fullyListed
       ? (this.#unreadableUsers()[0] ?? null)
       : new Fault('StorageBusy', `storage pool ${this.pool.name} is busy building a volume`);
@@ -185,6 +189,7 @@ export class HostCache {
       domains: [...this.#domains].map(([uuid, facts]) => toDomainView(uuid, facts)),
       storage: this.#storageView(),
       reservations: this.#networkViews(),
+      natNetworks: this.nat.view(),
       warnings: [
         ...this.#unreadableUsers(),
         ...this.#unreadableNetworks.values(),

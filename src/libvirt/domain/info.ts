@@ -3,6 +3,7 @@ import { KiB } from '../../common/units.ts';
 import type { WorkerSpec } from '../../model/formats/worker.ts';
 import type { DomainView } from '../../model/ports/host-view.ts';
 import type { RawDomain } from '../helper-process/domains.ts';
+import { type DomainLinks, linksOf } from '../nat/interfaces.ts';
 import { VolumeNames } from '../storage/volume-names.ts';
 import { first, METADATA, numberAt, parseXml } from '../xml.ts';
 import { type MarkOwnership, parseMarkXml } from './mark-xml.ts';
@@ -18,6 +19,7 @@ interface ParsedDefinition extends MarkOwnership {
   memoryKiB: [number, number];
   /** This installation's volumes that its live or persistent XML refers to. */
   usedVolumes: string[];
+  links: DomainLinks;
   /** The virtio-serial ports that a program in the guest holds open. */
   openChannels: string[];
   /** It is running with a serial port that can be attached to. */
@@ -55,6 +57,7 @@ function parseDefinition(
     ...parseMarkXml(raw.mark, installation, uuid),
     ...parseSize(raw),
     usedVolumes: new VolumeNames(installation).mentionedIn(raw.xml + raw.liveXml),
+    links: linksOf(raw),
     openChannels: raw.liveXml.match(/(?<=<target type='virtio' name=')[^']+(?=' state='connected')/g) ?? [],
     hasPty: raw.liveXml.includes("<serial type='pty'>"),
   };

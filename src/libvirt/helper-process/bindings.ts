@@ -99,6 +99,7 @@ export const domain = {
       'owned virDomainQemuAgentCommand(void *, str, int, uint)',
       koffi.load('libvirt-qemu.so.0'),
     )(...args),
+  updateDevice: bind('int virDomainUpdateDeviceFlags(void *, str, uint)'),
   shutdown: bind('int virDomainShutdownFlags(void *, uint)'),
   destroy: bind('int virDomainDestroy(void *)'),
   undefine: bind('int virDomainUndefineFlags(void *, uint)'),
@@ -156,6 +157,18 @@ export const network = {
   active: bind('int virNetworkIsActive(void *)'),
   persistent: bind('int virNetworkIsPersistent(void *)'),
   update: bind('int virNetworkUpdate(void *, uint, uint, int, str, uint)'),
+  define: bind<Handle>('void *virNetworkDefineXML(void *, str)'),
+  autostart: bind('int virNetworkGetAutostart(void *, _Out_ int *)'),
+  setAutostart: bind('int virNetworkSetAutostart(void *, int)'),
+  start: bind('int virNetworkCreate(void *)'),
+  stop: bind('int virNetworkDestroy(void *)'),
+  undefine: bind('int virNetworkUndefine(void *)'),
+};
+
+export const networkPort = {
+  list: bind('int virNetworkListAllPorts(void *, _Out_ void **, uint)'),
+  free: bind('int virNetworkPortFree(void *)'),
+  uuid: bind('int virNetworkPortGetUUIDString(void *, void *)'),
 };
 
 export const hostInterface = {

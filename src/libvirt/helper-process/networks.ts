@@ -18,7 +18,7 @@ export interface DhcpHostEdit {
   xml: string;
 }
 
-function read(handle: Handle): RawNetwork {
+export function readConfigs(handle: Handle): RawNetwork {
   const configs: RawNetwork = [];
   if (network.persistent(handle))
     configs.push({ config: 'persistent', xml: network.xml(handle, INACTIVE_XML) });
@@ -41,7 +41,7 @@ export const networkOperations = {
   listNetworks: (host: Handle): string[] =>
     ifNetworkDriverAvailable(() => listAll(network, host, 0, network.name)) ?? [],
   readNetwork: (host: Handle, name: string): RawNetwork | null =>
-    nullOnError(ERROR.noNetwork, () => withHandle(network, network.find(host, name), read)),
+    nullOnError(ERROR.noNetwork, () => withHandle(network, network.find(host, name), readConfigs)),
   /** Null if there is no such network. */
   isNetworkActive: (host: Handle, name: string): boolean | null =>
     nullOnError(ERROR.noNetwork, () => withHandle(network, network.find(host, name), network.active) === 1),

@@ -3,6 +3,7 @@ import { connection, type Handle, listenerType, readOutParam, uuidOf } from './b
 import { deviceOperations } from './devices.ts';
 import { domainOperations } from './domains.ts';
 import { guestOperations } from './guests.ts';
+import { natOperations } from './nat-networks.ts';
 import { ifNetworkDriverAvailable, networkOperations } from './networks.ts';
 import type { LibvirtEvent } from './protocol.ts';
 import { storageOperations } from './storage.ts';
@@ -52,6 +53,7 @@ export const operations = {
   ...guestOperations,
   ...storageOperations,
   ...networkOperations,
+  ...natOperations,
   ...deviceOperations,
 };
 

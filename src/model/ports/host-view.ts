@@ -3,6 +3,7 @@ import type { FailureInfo } from '../../common/fault.ts';
 import type { Family } from '../../common/ip.ts';
 import type { Mark } from '../formats/ownership-mark.ts';
 import type { Arch } from './bundles.ts';
+import type { NatNetworkView } from './nat-networks.ts';
 
 /** A worker's VM or, on a physical machine, the worker that has the machine. */
 export interface DomainView {
@@ -86,6 +87,8 @@ interface VirtualizationView {
   accelerator: 'kvm' | 'tcg';
   /** Every libvirt network, by name. */
   reservations: ReadonlyMap<string, NetworkView>;
+  /** Those of them that this installation made. */
+  natNetworks: ReadonlyMap<string, NatNetworkView>;
 }
 
 export interface HostView extends Partial<VirtualizationView> {

@@ -47,6 +47,10 @@ const HANDLERS: {
     local.run(command, { DROVER_POOL: pool, DROVER_WORKER: worker }),
 
   ensureStorage: (effect, { host }) => capableOf(host(effect.host), 'ensureStorage').ensureStorage(),
+  ensureNatNetwork: (effect, { host }) =>
+    capableOf(host(effect.host), 'ensureNatNetwork').ensureNatNetwork(effect.network),
+  deleteNatNetwork: (effect, { host }) =>
+    capableOf(host(effect.host), 'deleteNatNetwork').deleteNatNetwork(effect.name),
   checkNeeds: (effect, { host }) => host(effect.host).checkNeeds(effect.needs),
   importImage: (effect, { host, progress }) => host(effect.host).importImage(effect.image, progress),
   deleteImage: (effect, { host }) => host(effect.host).deleteImage(effect.digest),

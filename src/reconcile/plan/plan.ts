@@ -10,6 +10,7 @@ import { Pass, type PlanningError } from '../pass.ts';
 import type { World } from '../world.ts';
 import { marksOnHosts, planAdoption } from './adoption.ts';
 import { planImages } from './host/images.ts';
+import { planNatNetworks } from './host/nat-networks.ts';
 import { planOrphanedDomains } from './host/orphaned-domains.ts';
 import { rememberDisks } from './host/remembered-disks.ts';
 import { planClaim, planInstallation } from './installation.ts';
@@ -103,6 +104,7 @@ export function plan(world: World, errors?: Map<string, PlanningError>): Plan {
   if (pass.fatal) return result;
   planInstallation(pass);
   planImages(pass);
+  planNatNetworks(pass);
 
   planPoolRecords(pass, observedWorkers);
   planDnsProvider(pass, observedWorkers);

@@ -140,6 +140,9 @@ export function listOwnedResources(owned: OwnedResources): string[] {
       const pool = `the storage pool ${config.hosts.get(host)?.storagePool}, if drover made it and it is then empty`;
       return storage ? `on ${host}: ${pluralize(storage.images.size, 'base image')}, and ${pool}` : [];
     }),
+    ...[...hosts].flatMap(([host, { natNetworks }]) =>
+      [...natNetworks.keys()].map((name) => `on ${host}: the NAT network ${name}`),
+    ),
     ...(cluster && !doomed
       ? [
           `in the cluster: ${pluralize(cluster.tokens.size, 'join token')}, the tokens' RBAC bindings and the claim`,

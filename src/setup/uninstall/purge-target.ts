@@ -22,6 +22,7 @@ import { SqliteMachineStore } from '../../state/machine-store.ts';
 import { SqliteRecordStore } from '../../state/record-store.ts';
 import { doomedCluster } from './doomed-cluster.ts';
 import { readKeyVolumes, removeMembers } from './members.ts';
+import { removeNatNetworks } from './nat-networks.ts';
 import { type OwnedResources, readState, requireObserved, SILENT_LOG } from './owned-resources.ts';
 import { removeWorkers, UNMANAGED_MEMBERS } from './workers.ts';
 
@@ -116,6 +117,7 @@ export class PurgeTarget {
         const command = `virsh -c '${uri}' vol-delete --pool '${volume.pool}' ${volume.name}`;
         left.push(`a volume on ${name} that another domain or overlay uses; once nothing does: ${command}`);
       }
+      left.push(...(await removeNatNetworks(host, { name, uri }, run.report)));
     }
     if (!staying) return left;
     await staying.uninstall();

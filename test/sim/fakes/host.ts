@@ -7,6 +7,7 @@ import { baseVolumesOf, type Nic } from '../../../src/model/formats/worker.ts';
 import type { Hypervisor, Seed } from '../../../src/model/ports/host.ts';
 import type { DomainView, HypervisorView } from '../../../src/model/ports/host-view.ts';
 import type { EtcdData } from './etcd.ts';
+import { FakeNatNetworks } from './nat-networks.ts';
 import { FakeServer } from './service.ts';
 
 /** What a simulated guest has been configured with. */
@@ -74,6 +75,7 @@ export class FakeHost extends FakeServer {
   /** By `installation owner name`. */
   readonly keyVolumes = new Map<string, KeyVolume>();
   reservations: { mac: string; address: string }[] = [];
+  readonly nat = new FakeNatNetworks(this.domains);
   storage = false;
   networkActive = true;
   importsFail = false;
@@ -200,6 +202,7 @@ export class FakeHost extends FakeServer {
       }),
       storage: this.storage ? storage : null,
       reservations: new Map([['lan', { families: ['ipv4', 'ipv6'], entries }]]),
+      natNetworks: this.nat.viewFor(installation),
       warnings: this.poolHangs && this.#hangSeen ? [HUNG_POOL] : [],
     };
   }
@@ -226,6 +229,8 @@ export class FakeHost extends FakeServer {
       ensureStorage: async () => {
         this.storage = true;
       },
+      ensureNatNetwork: async (network) => this.nat.ensure(installation, network),
+      deleteNatNetwork: async (name) => this.nat.delete(installation, name),
       importImage: async ({ source, digest }, progress) => {
         if (this.images.has(`${installation} ${digest}`)) return;
         if (this.importsFail) throw new Fault('DownloadFailed', `${source} was cut short`);
@@ -291,6 +296,7 @@ export class FakeHost extends FakeServer {
       },
       reserve: async (nics) => {
         for (const { mac, link, addresses } of onNetwork(nics)) {
+          if (this.nat.networks.has(link.name)) continue;
           if (link.name !== 'lan') throw new Fault('NetworkMissing', `there is no network ${link.name}`);
           const others = this.reservations.filter((entry) => entry.mac !== mac);
           if (others.some(({ address }) => addresses.includes(address)))
@@ -305,7 +311,9 @@ export class FakeHost extends FakeServer {
       powerOn: async (id) => {
         const domain = present(id);
         if (domain.state !== 'running') {
-          const missing = onNetwork(domain.mark?.slot.nics ?? []).some(({ link }) => link.name !== 'lan');
+          const missing = onNetwork(domain.mark?.slot.nics ?? []).some(
+            ({ link }) => link.name !== 'lan' && !this.nat.networks.get(link.name)?.running,
+          );
           if (missing || !this.networkActive) throw new Fault('LibvirtError', 'its network is not active');
           const lacks =
             domain.mark?.member &&
@@ -371,14 +379,16 @@ export class FakeHost extends FakeServer {
     return {
       ...this.observer(() => this.viewFor(installation)),
       ...this.notifying(calls),
-      checkNeeds: async ({ links, deletion }) =>
+      checkNeeds: async ({ links, deletion, nat }) =>
         deletion && this.#readsHungPool()
           ? [HUNG_POOL]
-          : links.flatMap(({ kind, name }) => {
-              if (kind === 'bridge' || (name === 'lan' && this.networkActive)) return [];
-              const reason = name === 'lan' ? 'NetworkInactive' : 'NetworkMissing';
-              return { reason, message: `the network ${name} cannot be used` };
-            }),
+          : nat
+            ? this.nat.obstacles(installation, nat)
+            : links.flatMap(({ kind, name }) => {
+                if (kind === 'bridge' || (name === 'lan' && this.networkActive)) return [];
+                const reason = name === 'lan' ? 'NetworkInactive' : 'NetworkMissing';
+                return { reason, message: `the network ${name} cannot be used` };
+              }),
       readConsole: async (id, offset) => {
         const log = Buffer.from(this.volumes.get(id)?.console ?? '');
         return { data: log.subarray(offset), next: log.length };

@@ -28,7 +28,8 @@ function checkOf({ config }: Pass, pool: PoolConfig, host: string): NeedsCheck {
   const known = byHost.get(host);
   if (known) return known;
   const { devices, shares } = hardwareOf(config, pool, host);
-  const links = pool.networks.map((network) => attachmentOf(network, host));
+  // A NAT network is among the prerequisites, since drover makes it.
+  const links = pool.networks.filter(({ nat }) => !nat).map((network) => attachmentOf(network, host));
   const needs = pool.metal
     ? { links: [], netboot: config.netboot }
     : { links, devices, shares, firmware: pool.image.firmware };

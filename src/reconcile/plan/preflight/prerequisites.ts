@@ -7,6 +7,7 @@ import type { PlanSubject } from '../../effects.ts';
 import type { Activity, Pass } from '../../pass.ts';
 import { bundleRequestFor, bundleSubject, knownBundle } from '../host/bundles.ts';
 import { digestSubject, knownDigest, storageSubject } from '../host/images.ts';
+import { natWait } from '../host/nat-networks.ts';
 import { importSubject } from '../host/transfers.ts';
 
 export type Prerequisites = Pick<WorkerSpec, 'version' | 'imageDigest' | 'bundleDigest'>;
@@ -21,10 +22,12 @@ function waitFor({ activities }: Pass, subject?: PlanSubject): Activity {
   );
 }
 
-/** The version, image and bundle for a new worker on this host or, until all are there, what it waits for. */
+/** The version, image and bundle for a new worker on this host or, until they and its networks are there, what it waits for. */
 export function prerequisites(pass: Pass, pool: PoolConfig, host: string): Prerequisites | Activity {
   const release = releaseOn(pass, pool, host);
   if ('reason' in release && ['ControlPlaneBehind', 'VersionTooNew'].includes(release.reason)) return release;
+  const network = natWait(pass, pool, host);
+  if (network) return network;
   const { image } = pool;
   const storage = pass.host(host)?.storage;
   if (!storage) return waitFor(pass, storageSubject(host));
