@@ -119,10 +119,7 @@ await t.test("a clash names what has the subnet, and a VPN's default routes are 
 
 await t.test('a missing dnsmasq is named', async (t) => {
   await run('mount', ['--bind', '/dev/null', realpathSync('/usr/sbin/dnsmasq')]);
-  await libvirt.stop();
-  await libvirt.start();
-  const again = await startObserving(t, hostOn(libvirt, 'home'));
-  await t.rejects(again.ensureNatNetwork(natNetwork(21)), {
+  await t.rejects(host.ensureNatNetwork(natNetwork(21)), {
     reason: 'NetworkNotStarted',
     message: /install dnsmasq-base/,
   });

@@ -1,12 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type FailureInfo, Fault } from '../../../src/common/fault.ts';
 import { type Subnet, subnetsOverlap } from '../../../src/libvirt/nat/subnets-in-use.ts';
+import type { DomainView } from '../../../src/model/ports/host-view.ts';
 import {
   NAT_CHANGE_UNDONE,
   type NatNetwork,
   type NatNetworkView,
 } from '../../../src/model/ports/nat-networks.ts';
-import type { FakeDomain } from './host.ts';
+
+type Guest = Pick<DomainView, 'uuid' | 'state' | 'mark'> & { installation: string | null; boots: number };
 
 interface FakeNetwork extends Pick<NatNetworkView, 'defined' | 'running' | 'autostart'> {
   installation: string | null;
@@ -20,9 +22,9 @@ export class FakeNatNetworks {
   starts = (_network: NatNetwork) => true;
   /** The boot in which each domain lost its link, by `network uuid`. */
   readonly #unplugged = new Map<string, number>();
-  readonly #domains: ReadonlyMap<string, FakeDomain>;
+  readonly #domains: ReadonlyMap<string, Guest>;
 
-  constructor(domains: ReadonlyMap<string, FakeDomain>) {
+  constructor(domains: ReadonlyMap<string, Guest>) {
     this.#domains = domains;
   }
 
