@@ -2,6 +2,7 @@ import type { PoolConfig } from '../config/config.ts';
 import type { PoolRecord } from '../model/formats/records.ts';
 import { providerIdOf, type Worker } from '../model/formats/worker.ts';
 import { Refusal } from '../model/ports/operations.ts';
+import { autoscaleFloor } from '../reconcile/plan/pool/schedule.ts';
 import type { World } from '../reconcile/world.ts';
 
 /** A pool that the cluster-autoscaler sizes. */
@@ -18,7 +19,7 @@ export function nodeGroupsOf({ config, records }: World): ExternalNodeGroup[] {
     const { name, autoscale } = pool;
     const record = records.pools.get(name);
     if (!record || autoscale?.by !== 'cluster-autoscaler') return [];
-    return { name, min: autoscale.min, max: autoscale.max, pool, record };
+    return { name, min: autoscaleFloor(pool, record), max: autoscale.max, pool, record };
   });
 }
 

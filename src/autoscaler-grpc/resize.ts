@@ -20,7 +20,9 @@ export function increaseSize(world: World, group: ExternalNodeGroup, delta: numb
   const size = record.replicas + delta;
   if (size > max)
     throw new Refusal('conflict', 'AboveMax', `${name} cannot have ${size}: autoscale.max is ${max}`);
-  return scale(world, name, size);
+  // It is checked as a user's request is, but does not outrank the schedule as one does.
+  const { events } = scale(world, name, size);
+  return { writes: [{ kind: 'putPool', pool: { ...record, ...resized(record, size) } }], events };
 }
 
 /** Takes back requests that have no worker, and then those whose worker has failed or was never powered on. */
@@ -87,12 +89,14 @@ function isGone(world: World, group: ExternalNodeGroup, { providerID, name }: No
 
 function shrink(
   world: World,
-  { name, min, record }: ExternalNodeGroup,
+  { name, min, pool, record }: ExternalNodeGroup,
   size: number,
   workers: readonly Worker[],
 ): RecordChanges {
-  if (size < min)
-    throw new Refusal('conflict', 'BelowMin', `${name} cannot have ${size}: autoscale.min is ${min}`);
+  if (size < min) {
+    const limit = min === pool.autoscale?.min ? 'autoscale.min' : 'its scheduled minimum';
+    throw new Refusal('conflict', 'BelowMin', `${name} cannot have ${size}: ${limit} is ${min}`);
+  }
   const pass = new Pass(world);
   const removals = workers.map((worker) => {
     checkUnpinned(pass, worker);

@@ -12,6 +12,7 @@ import { components } from '../config/schema/sections/components.ts';
 import { site } from '../config/schema/sections/site.ts';
 import { checkSchema } from '../config/validate/against-schema.ts';
 import { checkRules } from '../config/validate/cross-key-rules.ts';
+import { checkSchedules } from '../config/validate/schedules.ts';
 import { checkFirstBoot, refuseTooManyFirstBoots } from './check-first-boot.ts';
 
 type MoreChecks = (document: ConfigDocument, draft: Partial<ConfigFile>) => void;
@@ -46,6 +47,7 @@ function checkAndResolve(document: ConfigDocument, checkMore: MoreChecks | undef
   document.throwIfErrors();
   document.finishReading();
   const config = resolveConfig(document, draft as ConfigFile, contents);
+  checkSchedules(document, config);
   checkFirstBoot(document, config);
   document.throwIfErrors();
   const warnings = [...document.warnings(), ...(config.components.manifests?.problems ?? [])];

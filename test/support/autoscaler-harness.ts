@@ -9,6 +9,7 @@ import { applyWrite } from '../../src/model/formats/records.ts';
 import { providerIdOf } from '../../src/model/formats/worker.ts';
 import { planAutoscale } from '../../src/reconcile/autoscale/autoscale.ts';
 import { Pass } from '../../src/reconcile/pass.ts';
+import { planSchedules } from '../../src/reconcile/plan/pool/schedule.ts';
 import { planPoolRecords } from '../../src/reconcile/plan/pool/sync-with-config.ts';
 import { observeWorkers } from '../../src/reconcile/plan/worker/observed-worker.ts';
 
@@ -103,6 +104,7 @@ export class AutoscalerHarness {
       pass.claimed = true;
       const observedWorkers = observeWorkers(pass);
       planPoolRecords(pass, observedWorkers);
+      planSchedules(pass);
       planAutoscale(
         pass,
         new Map(

@@ -16,6 +16,7 @@ import type {
 import { headlineOf } from '../../model/formats/verdict.ts';
 import { age, type Cell, formatTime, section, yesNo } from './format.ts';
 import type { Output, Tone } from './output.ts';
+import { nextScheduledSize } from './schedule.ts';
 
 // The columns of each kind's table.
 
@@ -51,6 +52,11 @@ export const POOL_COLUMNS: Column<PoolResource>[] = [
     title: 'STANDBY',
     cell: ({ standby }) => (standby ? `${standby.parked}/${standby.wanted}` : null),
     when: ({ standby }) => standby !== undefined,
+  },
+  {
+    title: 'SCHEDULED',
+    cell: ({ schedule }, now) => (schedule ? nextScheduledSize(schedule, now) : null),
+    when: ({ schedule }) => schedule !== undefined,
   },
   { title: 'IMAGE', cell: (pool) => pool.image },
   { title: 'CPUS', cell: (pool) => pool.cpus, wide: true },

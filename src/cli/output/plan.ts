@@ -32,9 +32,17 @@ function valuesOf({ from, to }: PlanResource['changes'][number]): string {
   return from === undefined && to === undefined ? '' : `${from ?? '(not set)'} -> ${to ?? '(not set)'}`;
 }
 
-function fateOf({ pool, live, file, after, autoscaled }: NonNullable<PlanResource['sizes']>[number]): string {
+function fateOf({
+  pool,
+  live,
+  file,
+  after,
+  autoscaled,
+  scheduled,
+}: NonNullable<PlanResource['sizes']>[number]): string {
   if (autoscaled) return 'its autoscaler sets the size';
   if (after !== live) return `a reload sets it to ${after}`;
+  if (scheduled) return 'a reload leaves it; its schedule sets the size';
   return `a reload leaves it, as replicas has not been edited; \`drover scale ${pool} ${file}\` sets it`;
 }
 

@@ -17,7 +17,7 @@ export function parsed<T>(expected: string, parse: (text: string) => T | undefin
   });
 }
 
-function quote(text: string): string {
+export function quote(text: string): string {
   // A URL's password, or a private key pasted in the wrong place, must not reach a log.
   if (text.includes('PRIVATE KEY')) return 'a private key';
   const shown = text.replace(/\/\/[^/]*@/, '//...@');

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { SNAPSHOT_REASONS } from './control-plane.ts';
+import { scheduleResourceSchema } from './schedule.ts';
 
 // What the HTTP API shows. Users' scripts depend on these fields: add, never rename or remove.
 
@@ -148,6 +149,7 @@ export const poolResourceSchema = z.object({
     .object({ wanted: count, current: count, parked: count })
     .optional()
     .describe('Its reserve, if it has or wants one'),
+  schedule: scheduleResourceSchema.optional(),
   paused: z.boolean(),
   strategy: z.enum(['replace', 'inPlace']).optional().describe('How its workers take a change'),
   image: z.string().nullable().describe('Null, like cpus and memory, for a pool that has left the config'),

@@ -38,6 +38,7 @@ export const planResourceSchema = z.object({
         file: z.number().int().describe("The file's replicas"),
         after: z.number().int().describe('The size after a reload'),
         autoscaled: z.boolean(),
+        scheduled: z.boolean().optional(),
       }),
     )
     .optional()

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { EventResource } from './api-resources.ts';
 import type { ControlPlaneRecord } from './control-plane.ts';
+import { scheduleRecordSchema } from './schedule.ts';
 import type { Member, Worker } from './worker.ts';
 
 // These schemas are a stored format: add optional fields, change none.
@@ -40,6 +41,7 @@ export const poolRecordSchema = z.object({
       allocatable: z.record(z.string(), z.number()),
     })
     .optional(),
+  schedule: scheduleRecordSchema.optional(),
   /** When the autoscaler last grew it, shrank it, and gave up a removal. */
   scaledAt: z.object({ up: z.number(), down: z.number(), failed: z.number() }).partial().optional(),
   /** Speculative scale-ups, for pods whose constraints are not modelled, by the pods' controller. */

@@ -121,9 +121,10 @@ function isRolling({ activeWorkers }: AutoscaledGroup): boolean {
 }
 
 function poolBlocker(group: AutoscaledGroup): string | undefined {
-  const { record, limits } = group;
+  const { pool, record, limits } = group;
   if (record.paused) return 'it is paused';
-  if (record.replicas <= limits.min) return `it is at its autoscale.min of ${limits.min}`;
+  const floor = limits.min === pool.autoscale?.min ? 'autoscale.min' : 'scheduled minimum';
+  if (record.replicas <= limits.min) return `it is at its ${floor} of ${limits.min}`;
   if (group.activeWorkers.some(({ incomplete }) => incomplete)) return 'one of its workers cannot be planned';
   return isRolling(group) ? 'it is being rolled' : undefined;
 }

@@ -10,6 +10,7 @@ import type { PlanSubject } from '../effects.ts';
 import type { Pass } from '../pass.ts';
 import { availableHosts } from '../plan/host/state.ts';
 import { type HostCapacity, needsOf } from '../plan/placement/capacity.ts';
+import { autoscaleFloor } from '../plan/pool/schedule.ts';
 import { eventFor, type ObservedWorker } from '../plan/worker/observed-worker.ts';
 import { Bin, BinPacker, nodeMismatch } from './bin-packing.ts';
 import { GUESSED_LABELS, type NodeTemplate, nodeTemplateOf, shapeOf } from './node-template.ts';
@@ -45,7 +46,7 @@ export interface NodeGroupState {
   scaleUpBlocker: string | undefined;
 }
 
-/** A pool that drover autoscales. */
+/** A pool that drover autoscales. Its schedule may have raised `limits.min`. */
 export type AutoscaledGroup = NodeGroupState & { limits: NonNullable<PoolConfig['autoscale']> };
 
 /** The cluster's Nodes plus the upcoming workers, in which scheduling is simulated. */
@@ -193,7 +194,8 @@ export function snapshotOf(
     workload,
     groups: groups.flatMap((group) => {
       const limits = group.pool.autoscale;
-      return limits?.by === 'drover' ? { ...group, limits } : [];
+      if (limits?.by !== 'drover') return [];
+      return { ...group, limits: { ...limits, min: autoscaleFloor(group.pool, group.record) } };
     }),
     bins,
     // The fullest first, so that the emptiest are left free to go.

@@ -24,6 +24,7 @@ import { planAbsence } from './pool/absent-workers.ts';
 import { planPoolDnsNames } from './pool/dns-names.ts';
 import { planDnsProvider } from './pool/dns-provider.ts';
 import { repairPause } from './pool/repair.ts';
+import { planSchedules } from './pool/schedule.ts';
 import { type PoolStalls, planSize } from './pool/size.ts';
 import { planStandbys } from './pool/standbys.ts';
 import { planPoolRecords, poolSubject } from './pool/sync-with-config.ts';
@@ -107,6 +108,7 @@ export function plan(world: World, errors?: Map<string, PlanningError>): Plan {
   planNatNetworks(pass);
 
   planPoolRecords(pass, observedWorkers);
+  planSchedules(pass);
   planDnsProvider(pass, observedWorkers);
   const marks = marksOnHosts(pass);
   const adopting = planAdoption(pass, marks, observedWorkers);

@@ -107,17 +107,20 @@ export function preview(
 }
 
 function differingSizes({ records }: World, { pass }: Plan): PlanResource['sizes'] {
-  return [...pass.config.pools.values()].flatMap(({ name: pool, replicas: file, writtenKeys, autoscale }) => {
-    const live = records.pools.get(pool)?.replicas;
-    if (live === undefined || live === file || !writtenKeys.includes('replicas')) return [];
-    return {
-      pool,
-      live,
-      file,
-      after: pass.poolRecord(pool)?.replicas ?? live,
-      autoscaled: autoscale !== undefined,
-    };
-  });
+  return [...pass.config.pools.values()].flatMap(
+    ({ name: pool, replicas: file, writtenKeys, autoscale, schedule }) => {
+      const live = records.pools.get(pool)?.replicas;
+      if (live === undefined || live === file || !writtenKeys.includes('replicas')) return [];
+      return {
+        pool,
+        live,
+        file,
+        after: pass.poolRecord(pool)?.replicas ?? live,
+        autoscaled: autoscale !== undefined,
+        ...(schedule.length > 0 && { scheduled: true }),
+      };
+    },
+  );
 }
 
 function newWarnings(current: Plan, next: Plan): string[] {

@@ -10,7 +10,7 @@ import { systemSubject } from '../plan/installation.ts';
 import { newSharedToken } from '../plan/join-tokens.ts';
 import { hasNoSuccessor } from '../plan/placement/retained-disks.ts';
 import { outOfDate } from '../plan/pool/staleness.ts';
-import { poolSubject, resized } from '../plan/pool/sync-with-config.ts';
+import { poolSubject, resizedByUser } from '../plan/pool/sync-with-config.ts';
 import { eventFor, observeWorkers, revised } from '../plan/worker/observed-worker.ts';
 import type { World } from '../world.ts';
 import { namesIn, notFound } from './not-found.ts';
@@ -72,13 +72,12 @@ export function scale(world: World, name: string, replicas: number, generation?:
   }
   checkLimits(world, name, replicas);
   if (replicas > pool.replicas) checkCanFit(world, name, replicas);
-  if (replicas === pool.replicas) return combine();
-  return changePool(
-    pool,
-    resized(pool, replicas),
-    'Scaled',
-    `its size is now ${replicas}, from ${pool.replicas}`,
-  );
+  const message = `its size is now ${replicas}, from ${pool.replicas}`;
+  const change = changePool(pool, resizedByUser(pool, replicas, world.now), 'Scaled', message);
+  if (replicas !== pool.replicas) return change;
+  // Asking for the present size still overrides an entry that is due.
+  const due = pool.schedule?.waiting ?? pool.schedule?.next;
+  return due && due.at <= world.now ? { ...change, events: [] } : combine();
 }
 
 function checkLimits({ config }: World, name: string, replicas: number): void {
@@ -159,7 +158,7 @@ export function deleteWorker(
     changes.push(
       changePool(
         pool,
-        resized(pool, replicas),
+        resizedByUser(pool, replicas, world.now),
         'Scaled',
         `its size is now ${replicas}, with ${name} deleted`,
       ),
@@ -244,7 +243,10 @@ export function protect(world: World, name: string, on: boolean, keepSize = fals
     checkLimits(world, pool.name, pool.replicas + 1);
   }
   const message = `its size is now ${pool.replicas + 1}, with ${name} kept`;
-  return combine(change, changePool(pool, resized(pool, pool.replicas + 1), 'Scaled', message));
+  return combine(
+    change,
+    changePool(pool, resizedByUser(pool, pool.replicas + 1, world.now), 'Scaled', message),
+  );
 }
 
 export function pause(world: World, name: string, paused: boolean): RecordChanges {

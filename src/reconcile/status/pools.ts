@@ -6,6 +6,7 @@ import type { PoolRecord } from '../../model/formats/records.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Ages } from './ages.ts';
 import { type ConditionDraft, draftCondition, withTransitionTimes } from './conditions.ts';
+import { scheduleStatus } from './schedule.ts';
 import type { WorkerStatus } from './workers.ts';
 
 export function poolStatus(
@@ -38,6 +39,7 @@ export function poolStatus(
     current: workers.filter(({ conditions }) => !conditions.some(({ type }) => type === 'Absent')).length,
     upToDate: workers.filter(({ outOfDate }) => outOfDate.length === 0).length,
     ...reserve,
+    ...(record.schedule && { schedule: scheduleStatus(record.schedule) }),
     paused,
     strategy: pool?.rollout.strategy,
     image: pool?.image.name ?? null,

@@ -62,7 +62,7 @@ export async function removeWorkers(options: RemoveWorkersOptions): Promise<void
 
 /** Each pool keeps its rules for draining. With no hosts, it can get no worker and needs no image. Members are left alone. */
 function withEmptyPools(config: Config): Config {
-  const emptied = { replicas: 0, autoscale: undefined, standby: 0, hosts: [], dnsNames: [] };
+  const emptied = { replicas: 0, autoscale: undefined, schedule: [], standby: 0, hosts: [], dnsNames: [] };
   return {
     ...config,
     bootstrap: { ...config.bootstrap, sharedToken: undefined },

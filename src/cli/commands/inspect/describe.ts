@@ -28,6 +28,7 @@ import {
   WORKER_COLUMNS,
 } from '../../output/columns.ts';
 import { age, type Cell, formatTime, INDENT, section, titled, yesNo } from '../../output/format.ts';
+import { scheduleFields, scheduleSection } from '../../output/schedule.ts';
 import { messageTable } from '../../output/wrap.ts';
 import { journalSection } from './journal.ts';
 
@@ -225,12 +226,14 @@ function describePool(pool: PoolResource, workers: WorkerResource[], width: View
       Pool: pool.name,
       Replicas: `${pool.replicas} wanted, ${pool.current} current, ${pool.unknown ? `${pool.unknown} unknown` : `${pool.ready} ready`}, ${pool.upToDate} up to date`,
       ...(pool.standby && { Standby: `${pool.standby.wanted} wanted, ${pool.standby.parked} parked` }),
+      ...(pool.schedule && scheduleFields(pool.schedule)),
       Paused: yesNo(pool.paused),
       Strategy: pool.strategy ?? null,
       Image: pool.image,
       CPUs: pool.cpus,
       Memory: size(pool.memory),
     }),
+    ...(pool.schedule ? scheduleSection(pool.schedule) : []),
     ...conditions(pool.conditions, width),
     ...blockers(pool.blockers),
     ...listSection('Workers', WORKER_COLUMNS, own),

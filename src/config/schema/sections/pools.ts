@@ -5,6 +5,7 @@ import { key } from '../key.ts';
 import * as v from '../value-types.ts';
 import { poolAutoscale } from './autoscaler.ts';
 import { poolHardware } from './hardware.ts';
+import { poolSchedule } from './schedule.ts';
 import { kubeletSettings } from './site.ts';
 
 const drain = z.strictObject({
@@ -96,6 +97,11 @@ export const pool = z.strictObject({
     'Container images that a standby pulls before it is saved. An edit rebuilds the standbys.',
   ),
   autoscale: key(poolAutoscale.optional(), 'inPlace', 'Lets pods decide the size. Default: off.'),
+  schedule: key(
+    poolSchedule.prefault([]),
+    'inPlace',
+    "Sizes by the clock: up to 50 of `{cron, replicas, timeZone}`. The zone is the host's by default.",
+  ),
   image: key(v.text.optional(), 'rolls', 'One of images. Default: the only one.'),
   networks: key(
     z.array(v.text).min(1).optional(),

@@ -25,6 +25,12 @@ export function resized(pool: PoolRecord, replicas: number): Pick<PoolRecord, 'r
   return { replicas, generation: pool.generation + (replicas === pool.replicas ? 0 : 1) };
 }
 
+/** For a size that a user has chosen, which no entry of the schedule that is already due may undo. */
+export function resizedByUser(pool: PoolRecord, replicas: number, now: number): Partial<PoolRecord> {
+  const { schedule } = pool;
+  return { ...resized(pool, replicas), ...(schedule && { schedule: { ...schedule, sizedAt: now } }) };
+}
+
 /** The file sets a pool's size at first, and again whenever its value there changes. A missing key changes nothing. */
 export function planPoolRecords(pass: Pass, observedWorkers: readonly ObservedWorker[]): void {
   const { pools } = pass.world.records;
@@ -45,7 +51,11 @@ export function planPoolRecords(pass: Pass, observedWorkers: readonly ObservedWo
         'Scaled',
         `the config sets its size to ${replicas}, from ${pool.replicas}`,
       );
-      pass.changePool(name, () => ({ configured: replicas, ...resized(pool, replicas) }), event);
+      pass.changePool(
+        name,
+        () => ({ configured: replicas, ...resizedByUser(pool, replicas, pass.now) }),
+        event,
+      );
     }
   }
   for (const { name, dnsNames = [] } of pools.values()) {
