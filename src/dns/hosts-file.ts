@@ -49,11 +49,13 @@ export class HostsFile implements Dns {
       const desired = entry.addresses.map((address) => `${address} ${entry.fqdn} # ${owner}`);
       if (existing.map((line) => line.trim()).join() === desired.join()) return lines;
       const rest = lines.filter((line) => !existing.includes(line));
-      // An address's first line gives its PTR record, so shared names come last.
-      const firstShared = entry.shared
-        ? -1
-        : rest.findIndex((line) => ownerOfLine(line)?.worker === 'shared');
-      const at = firstShared < 0 ? rest.length : firstShared;
+      // An address's first line gives its PTR record, so shared names and its earlier holder come later.
+      const givesWay = (line: string): boolean =>
+        ownerOfLine(line)?.worker === 'shared' ||
+        (ownerOfLine(line)?.installation === installation &&
+          entry.addresses.includes(fieldsOf(line)[0] ?? ''));
+      const first = entry.shared ? -1 : rest.findIndex(givesWay);
+      const at = first < 0 ? rest.length : first;
       return [...rest.slice(0, at), ...desired, ...rest.slice(at)];
     });
     return { changed, warnings: [] };

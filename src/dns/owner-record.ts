@@ -1,4 +1,5 @@
 // The owner record is a stored format: zones hold what older versions wrote.
+import type { DnsEntry } from '../model/ports/dns.ts';
 import { CLASS, type ResourceRecord, TYPE, uint } from './rfc2136/wire-format.ts';
 
 export interface DnsOwner {
@@ -7,10 +8,23 @@ export interface DnsOwner {
 }
 
 const HERITAGE = 'heritage=drover,';
+const WILDCARD = 'wildcard-';
 const VERSION_1 = /^version=1,installation=([^,]+),worker=([^,]+)$/;
 
 export function ownerText({ installation, worker }: DnsOwner): string {
   return `${HERITAGE}version=1,installation=${installation},worker=${worker}`;
+}
+
+/**
+ * What an entry's owner record has as its worker. A wildcard's TXT record also answers for the unused names
+ * below it, so it gives its own number of labels, by which such a copy can be told from the original.
+ */
+export function ownerIdOf({ id, fqdn }: Pick<DnsEntry, 'id' | 'fqdn'>): string {
+  return fqdn.startsWith('*.') ? `${WILDCARD}${fqdn.split('.').length}` : id;
+}
+
+export function isWildcardOwner(owner: DnsOwner | undefined): boolean {
+  return owner?.worker.startsWith(WILDCARD) ?? false;
 }
 
 export function ownerRecord(name: string, owner: DnsOwner, ttl: number): ResourceRecord {

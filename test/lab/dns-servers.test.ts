@@ -62,6 +62,47 @@ for (const [name, lab] of Object.entries({ BIND: bind, Knot: knot, PowerDNS: pow
     await dnsContract(t, () => world);
   });
 
+  await t.test(`${name}: drover's wildcards answer for unused names, and take none of them`, async (t) => {
+    const below = `stars.${zone}`;
+    const shared = (label, ...addresses) => ({
+      ...entryOf(`${label}.${below}`, ...addresses),
+      id: 'shared',
+      shared: true,
+    });
+    const entries = [
+      shared('*', '192.0.2.70'),
+      shared('*.apps', '192.0.2.70'),
+      shared('ingress', '192.0.2.70'),
+      entryOf(`general-1.${below}`, '192.0.2.70'),
+      entryOf(`general-2.${below}`),
+    ];
+    for (const entry of entries) t.strictSame(await dns.publish(entry), CHANGED, entry.fqdn);
+    for (const entry of entries) t.strictSame(await dns.publish(entry), SETTLED, entry.fqdn);
+    t.strictSame(await dns.publish(shared('*.apps', '192.0.2.71')), CHANGED);
+    t.strictSame(await lab.dig(`a.b.apps.${below}`, 'A'), ['192.0.2.71']);
+    t.strictSame(await lab.dig(`unused.${below}`, 'A'), ['192.0.2.70']);
+    t.strictSame(await lab.dig(`general-2.${below}`, 'A'), [], 'a worker with no address hides the wildcard');
+
+    const office = provider(server, { installation: 'office' });
+    await t.rejects(office.publish(entries[0]), { reason: 'NameTaken' });
+    const theirs = entryOf(`office-1.${below}`, '192.0.2.72');
+    t.strictSame(await office.publish(theirs), CHANGED);
+    await office.withdraw(theirs);
+
+    await lab.update(`add 72.2.0.192.in-addr.arpa 60 PTR wiki.${below}`);
+    const late = entryOf(`general-3.${below}`, '192.0.2.72');
+    t.match(
+      await dns.publish(late),
+      { warnings: [{ reason: 'DnsPointerTaken' }] },
+      "a user's PTR record stays",
+    );
+
+    for (const entry of [late, ...entries.slice(1), ...entries.slice(1)]) await dns.withdraw(entry);
+    t.strictSame(await lab.dig(`a.apps.${below}`, 'A', '-x', '192.0.2.70'), ['192.0.2.70']);
+    await dns.withdraw(entries[0]);
+    t.strictSame(await lab.dig(`a.apps.${below}`, 'A', `general-1.${below}`, 'TXT'), []);
+  });
+
   await t.test(`${name} takes each algorithm over both transports`, async (t) => {
     for (const algorithm of algorithms) {
       for (const transport of ['udp', 'tcp'] as const) {

@@ -27,6 +27,26 @@ t.test("other people's lines come through byte for byte", async (t) => {
   t.same([readFileSync(path), statSync(path).mode & 0o777], [theirs, 0o664]);
 });
 
+t.test('a lease comes, changes, passes to another worker and goes', async (t) => {
+  const { dns, text } = open(t, '192.0.2.9 nas.lan\n');
+  const lines = () => text().replace(/ #.*/g, '').trim().split('\n').slice(1);
+  await t.rejects(dns.publish({ ...running, fqdn: 'nas.lan', addresses: [] }), { reason: 'NameTaken' });
+  for (const addresses of [[], ['192.0.2.100'], ['192.0.2.101']]) {
+    await dns.publish({ ...running, addresses });
+    t.same(
+      lines(),
+      addresses.map((address) => `${address} w-1.lan`),
+    );
+  }
+  const next = { id: 'b', fqdn: 'w-2.lan', addresses: ['192.0.2.101'], published: true };
+  await dns.publish(next);
+  t.equal(lines()[0], '192.0.2.101 w-2.lan', 'the first line gives the PTR record');
+  await dns.publish({ ...running, addresses: [] });
+  t.same(lines(), ['192.0.2.101 w-2.lan']);
+  for (const each of [running, next]) await dns.withdraw({ ...each, addresses: [] });
+  t.equal(text(), '192.0.2.9 nas.lan\n');
+});
+
 t.test('a name that another holds is skipped, however it is spelled', async (t) => {
   for (const line of ['192.0.2.9 nas W-1.Lan.\r\n', '192.0.2.100 w-1.lan\n']) {
     const { dns, text } = open(t, line);

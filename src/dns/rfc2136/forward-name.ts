@@ -1,7 +1,7 @@
 // Reads the records at a worker's name, decides who owns them, and plans the update.
 import type { DnsEntry } from '../../model/ports/dns.ts';
 import { nameTaken } from '../faults.ts';
-import { isOwnerRecord, ownerOf, ownerRecord } from '../owner-record.ts';
+import { isOwnerRecord, isWildcardOwner, ownerIdOf, ownerOf, ownerRecord } from '../owner-record.ts';
 import type { DnsClient } from './client.ts';
 import {
   addressOf,
@@ -25,7 +25,11 @@ export class ForwardName {
     const get = async (type: number): Promise<ResourceRecord[]> =>
       (await client.query(entry.fqdn, type)).records;
     const [txtRecords, ipv4, ipv6] = await Promise.all([get(TYPE.TXT), get(TYPE.A), get(TYPE.AAAA)]);
-    return new ForwardName(installation, entry, txtRecords, [...ipv4, ...ipv6]);
+    const id = ownerIdOf(entry);
+    const unused = txtRecords.map(ownerOf).some((owner) => isWildcardOwner(owner) && owner?.worker !== id);
+    return unused
+      ? new ForwardName(installation, { ...entry, id }, [], [])
+      : new ForwardName(installation, { ...entry, id }, txtRecords, [...ipv4, ...ipv6]);
   }
 
   constructor(

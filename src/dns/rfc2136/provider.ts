@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { canonicalIp } from '../../common/ip.ts';
 import type { Dns, DnsEntry } from '../../model/ports/dns.ts';
 import { contended, hasReason, zoneNotServed } from '../faults.ts';
-import { ownerOf } from '../owner-record.ts';
+import { isWildcardOwner, ownerOf } from '../owner-record.ts';
 import { DnsClient } from './client.ts';
 import { ForwardName } from './forward-name.ts';
 import { type DnsPublishResult, PtrRecords } from './ptr-records.ts';
@@ -123,7 +123,9 @@ export class Rfc2136Provider implements Dns {
   async #isOurs(name: string): Promise<boolean> {
     try {
       const { records } = await this.#forward.query(name, TYPE.TXT);
-      return records.some((record) => ownerOf(record)?.installation === this.#settings.installation);
+      return records
+        .map(ownerOf)
+        .some((owner) => owner?.installation === this.#settings.installation && !isWildcardOwner(owner));
     } catch (error) {
       if (hasReason(error, 'DnsZoneNotServed', 'DnsUnknownKey', 'DnsServerFailed')) return false;
       throw error;

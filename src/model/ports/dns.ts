@@ -4,8 +4,9 @@ import type { FailureInfo } from '../../common/fault.ts';
 export interface DnsEntry {
   /** The worker's id, for the owner record. */
   id: string;
-  /** Lower case, no trailing dot. */
+  /** Lower case, no trailing dot. A shared name may begin with `*.`. */
   fqdn: string;
+  /** Empty while a worker has no lease. They may change from one call to the next. */
   addresses: readonly string[];
   /**
    * An earlier `publish` succeeded for this worker and name. Only then do its exact addresses count as its own
@@ -23,6 +24,7 @@ export interface Dns {
   /**
    * Makes the entry's records exact, and sends no update if they already are. Takes over a name that another
    * worker of this installation left behind; rejects with `NameTaken` if anything else holds it.
+   * With no addresses it still claims the name, if the provider can hold a name without one.
    * A PTR failure that retrying cannot fix (no reverse zone, a foreign PTR) is a warning.
    */
   publish(entry: DnsEntry): Promise<{ changed: boolean; warnings: FailureInfo[] }>;

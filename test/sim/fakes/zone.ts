@@ -58,7 +58,7 @@ export class FakeZone {
 
   #lostItsOwner({ fqdn, addresses, published }: DnsEntry) {
     const same = this.#addressesOf(fqdn).sort().join() === [...addresses].sort().join();
-    return published && same && this.get(fqdn, 'TXT').length === 0;
+    return published && same && addresses.length > 0 && this.get(fqdn, 'TXT').length === 0;
   }
 
   provider(installation: string): Dns {

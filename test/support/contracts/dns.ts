@@ -79,7 +79,7 @@ export async function dnsContract(t: Test, factory: () => DnsHarness | Promise<D
     await rule(`a name with a foreign ${type} record is never changed`, async (t, s) => {
       await s.harness.addRecord(s.fqdn, type, value);
       const before = await s.records();
-      for (const entry of [s.entry, s.running]) {
+      for (const entry of [s.entry, s.running].flatMap((each) => [each, { ...each, addresses: [] }])) {
         await t.rejects(s.dns.publish(entry), TAKEN);
         await s.dns.withdraw(entry);
       }
@@ -131,6 +131,55 @@ export async function dnsContract(t: Test, factory: () => DnsHarness | Promise<D
     await s.dns.withdraw(earlier);
     t.strictSame((await s.records()).PTR, [s.fqdn, s.fqdn]);
   });
+
+  await rule(
+    'a name is claimed with no address, and follows a lease that comes, changes and goes',
+    async (t, s) => {
+      const other = worker(s.harness).v4;
+      const found = async () => [
+        await s.harness.lookUp(s.fqdn, 'A'),
+        await s.harness.lookUp(s.v4, 'PTR'),
+        await s.harness.lookUp(other, 'PTR'),
+      ];
+      t.strictSame(await s.dns.publish({ ...s.entry, addresses: [] }), CHANGED);
+      await t.rejects(s.harness.provider('office').publish(s.entry), TAKEN);
+      for (const [addresses, expected] of [
+        [[s.v4], [[s.v4], [s.fqdn], []]],
+        [[other], [[other], [], [s.fqdn]]],
+        [[], [[], [], []]],
+      ] as const) {
+        t.strictSame(await s.harness.provider('home').publish({ ...s.running, addresses }), CHANGED);
+        t.strictSame(await found(), expected);
+        t.strictSame(await s.dns.publish({ ...s.running, addresses }), SETTLED);
+      }
+      t.equal((await s.records()).TXT.length, 1, 'the name is still claimed');
+    },
+  );
+
+  await rule('withdraw leaves nothing, whichever addresses were published last', async (t, s) => {
+    const other = worker(s.harness).v4;
+    for (const published of [[], [s.v4]]) {
+      for (const addresses of [[], [s.v4], [other]]) {
+        await s.dns.publish({ ...s.entry, addresses: published });
+        await s.dns.withdraw({ ...s.running, addresses });
+        t.strictSame(await s.records(), NOTHING, `[${published}], withdrawn as [${addresses}]`);
+      }
+    }
+  });
+
+  for (const order of ['before', 'after']) {
+    await rule(`an address passes to another worker ${order} its holder has let it go`, async (t, s) => {
+      const next = { ...worker(s.harness).running, addresses: [s.v4] };
+      await s.dns.publish({ ...s.entry, addresses: [s.v4] });
+      const steps = [next, { ...s.running, addresses: [] }];
+      for (const entry of order === 'before' ? steps : steps.reverse())
+        t.strictSame(await s.dns.publish(entry), CHANGED);
+      t.match(await s.records(), { PTR: [next.fqdn] });
+      t.strictSame(await s.harness.lookUp(s.fqdn, 'A'), []);
+      await s.dns.withdraw(s.running);
+      t.strictSame(await s.records(), { ...NOTHING, PTR: [next.fqdn] });
+    });
+  }
 
   await rule('records removed or changed by hand are put right', async (t, s) => {
     await s.dns.publish(s.entry);

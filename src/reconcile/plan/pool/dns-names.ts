@@ -66,7 +66,8 @@ function pointName(pass: Pass, fqdn: string, serving: readonly ObservedWorker[])
   const subject = subjectOf(fqdn);
   const connecting = [...pass.world.hosts.keys()].filter((host) => isConnecting(pass, host)).length > 0;
   if (!pass.cluster || connecting) return false;
-  const addresses = serving.flatMap(({ worker }) => nodeAddresses(worker.slot)).sort();
+  // A worker with no lease adds nothing, and a lease that passes between two workers counts once.
+  const addresses = [...new Set(serving.flatMap(({ worker }) => nodeAddresses(worker.slot)))].sort();
   const entry = { id: 'shared', fqdn, addresses, published: false, shared: true };
   const { fresh } = pass.poll(subject, { kind: 'pointName', entry }, DNS_CHECK_EVERY, addresses.join());
   return fresh || pass.world.outcomes.get(subject.key, 'pointName')?.failure?.reason === 'NameTaken';
