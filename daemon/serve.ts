@@ -12,6 +12,7 @@ import { loadDaemonConfig } from '../src/config-loader/root-reader/client.ts';
 import { CsrApprover } from '../src/csr/approver.ts';
 import { toDecisionEvent } from '../src/csr/events.ts';
 import { createDnsProvider } from '../src/dns/provider.ts';
+import { ZoneServer } from '../src/dns/serve/server.ts';
 import { BundleStore } from '../src/images/bundles/store.ts';
 import { digestFile } from '../src/images/download/read-and-verify.ts';
 import type { HostOptions } from '../src/libvirt/connection/host-connection.ts';
@@ -30,6 +31,7 @@ import { DaemonOperations } from '../src/operations/daemon-operations.ts';
 import { Engine } from '../src/reconcile/engine.ts';
 import type { EffectPorts, LocalSystem } from '../src/reconcile/execute/ports.ts';
 import { ReconcileLoop } from '../src/reconcile/loop.ts';
+import { hasAdoptedAll } from '../src/reconcile/plan/pool/dns-provider.ts';
 import { StatusCache } from '../src/reconcile/status/status-cache.ts';
 import { TimeToReadyTracker } from '../src/reconcile/status/time-to-ready.ts';
 import type { DaemonState } from '../src/reconcile/verdict/verdict.ts';
@@ -82,6 +84,9 @@ async function runDaemon(options: ServeOptions): Promise<void> {
   const store = new SqliteRecordStore(db, events);
   const auxiliaryStore = new AuxiliaryStore(db, log);
   const report = (event: NewEvent): void => store.report(event);
+  // It needs only the records, so it answers before anything else has started. `checkDns` reports and retries a failure.
+  const zoneServer = new ZoneServer({ config: () => configHolder.current, records: store.records, log });
+  await zoneServer.listen().catch(() => {});
 
   const controlPlane =
     config.controlPlane &&
@@ -103,7 +108,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
   const ports: EffectPorts = {
     hosts: hosts.all,
     cluster,
-    dns: createDnsProvider(config, credentials, folder),
+    dns: createDnsProvider(config, credentials, folder, zoneServer),
     local,
     ...controlPlane?.ports,
   };
@@ -180,6 +185,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     step: () => engine.step(),
     stepped: (plan) => {
       controlPlane?.followRecords().catch((err) => log.error({ err }, "the cluster's keys cannot be used"));
+      zoneServer.refresh(hasAdoptedAll(plan.pass));
       statusCache.update(plan);
       approver.recheck();
       components.checkForChanges();
@@ -187,6 +193,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
       monitor.stepped(timeToReady.collect(plan));
     },
     failed: (failure) => {
+      zoneServer.refresh();
       statusCache.stepFailed(failure);
       monitor.stepped([]);
     },
@@ -230,7 +237,8 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     if (secrets.kubeconfig?.server === kubeconfig.server) Object.assign(kubeconfig, secrets.kubeconfig);
     cluster.configureForAutoscalers(next.pools.values());
     hosts.configure(next, secrets);
-    ports.dns = createDnsProvider(next, secrets, folder);
+    ports.dns = createDnsProvider(next, secrets, folder, zoneServer);
+    zoneServer.listen().catch(() => {});
     listeners.reconfigure({ config: next, credentials: secrets });
     controlPlane?.configure(next, secrets);
     monitor.configure(secrets);
@@ -256,6 +264,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
   await Promise.all([
     api.close(),
     listenersClosed,
+    zoneServer.stop(),
     approver.stop(),
     components.stop(),
     monitor.stop(),

@@ -8,5 +8,6 @@ export { type DnsServer, reverseZones, startBind, startKnot, startPowerDns, zone
 export { type Drover, prepareDrover, startDrover } from './services/drover.ts';
 export { type Libvirt, startLibvirt, virsh } from './services/libvirt.ts';
 export { runPod } from './services/pod.ts';
+export { type Resolver, startDnsmasq, startUnbound } from './services/resolvers.ts';
 export { type S3Server, startS3 } from './services/s3.ts';
 export { Service } from './services/service.ts';

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 
 lab_packages=(
   libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients qemu-system-x86 qemu-utils ovmf ipxe-qemu
-  dnsmasq-base iptables iproute2 libcap2-bin bind9 bind9-dnsutils knot pdns-server pdns-backend-sqlite3 etcd-server
+  dnsmasq-base iptables iproute2 libcap2-bin bind9 bind9-dnsutils knot pdns-server pdns-backend-sqlite3 unbound etcd-server
   mmdebstrap debian-archive-keyring fdisk dosfstools e2fsprogs mtools syslinux syslinux-common
   gpg gpg-agent apt-utils dnf rpm createrepo-c
   xorriso xz-utils bzip2 curl ca-certificates virtinst openssh-client openssh-server

@@ -73,6 +73,8 @@ export interface ControlPlaneConfig
   version: string;
   /** `dnsName` in full. */
   fqdn: string | undefined;
+  /** drover itself answers for that name, so it is gone whenever the daemon is. */
+  fqdnNeedsDaemon?: true;
   /** What its members' VMs are made from, as a pool's workers are. */
   template: PoolConfig;
 }

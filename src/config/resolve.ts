@@ -158,6 +158,7 @@ function resolveControlPlane(
     join: cluster.join,
     version: cluster.version ?? '',
     fqdn: dns && dnsName && `${sharedLabel(dnsName, dns.zone)}.${dns.zone}`,
+    ...(dns?.serve && { fqdnNeedsDaemon: true }),
     template: {
       ...pool,
       members: true,

@@ -1,4 +1,5 @@
 import { Fault } from '../common/fault.ts';
+import { formatServer, type ServerAddress } from '../config/schema/value-types.ts';
 import type { DnsServer } from './rfc2136/server.ts';
 import { FUDGE } from './rfc2136/tsig.ts';
 import { RCODE } from './rfc2136/wire-format.ts';
@@ -7,8 +8,8 @@ export function hasReason(error: unknown, ...reasons: string[]): error is Fault 
   return error instanceof Fault && reasons.includes(error.reason);
 }
 
-function describeServer({ host, port }: DnsServer): string {
-  return `the DNS server ${host.includes(':') ? `[${host}]` : host}:${port}`;
+function describeServer(server: DnsServer): string {
+  return `the DNS server ${formatServer(server)}`;
 }
 
 function nameOfCode(code: number): string {
@@ -113,4 +114,30 @@ export function contended(name: string): Fault {
     'DnsContended',
     `the records of ${name} change while drover updates them; look for another program that writes them`,
   );
+}
+
+export function cannotListen(address: ServerAddress, { code, message }: NodeJS.ErrnoException): Fault {
+  const { host, port } = address;
+  const fault = (reason: string, why: string): Fault =>
+    new Fault(reason, `cannot answer DNS queries at ${formatServer(address)}: ${why}`);
+  if (code === 'EADDRINUSE') {
+    const likely = port === 53 ? ", most often systemd-resolved, libvirt's dnsmasq or Pi-hole" : '';
+    return fault(
+      'DnsPortTaken',
+      `port ${port} is taken by another program${likely}; ` +
+        `\`sudo ss -tulpn sport = :${port}\` names it. Stop it, or give dns.serve.listen another address or port`,
+    );
+  }
+  if (code === 'EADDRNOTAVAIL' || code === 'EAFNOSUPPORT')
+    return fault(
+      'DnsAddressMissing',
+      `this machine does not have the address ${host}; ` +
+        'drover starts to answer once it does. If that is the wrong address, correct dns.serve.listen',
+    );
+  if (code === 'EACCES')
+    return fault(
+      'DnsPortForbidden',
+      `port ${port} needs CAP_NET_BIND_SERVICE; run \`sudo drover install\`, which grants it, or use a port above 1023`,
+    );
+  return fault('DnsListenFailed', `${message}; check dns.serve.listen`);
 }

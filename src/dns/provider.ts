@@ -7,12 +7,21 @@ import type { DnsServer } from './rfc2136/server.ts';
 
 const RELOAD_TIMEOUT = 30_000;
 
-/** The provider that the config asks for. `cwd` is the config's folder. */
+/** The provider that the config asks for. `cwd` is the config's folder, and `server` the daemon's own. */
 export function createDnsProvider(
   { name: installation, dns }: Config,
   credentials: { dns?: { forward: DnsServer; reverse: DnsServer | null } },
   cwd: string,
+  server?: { listen(): Promise<void> },
 ): Dns | undefined {
+  if (dns?.serve) {
+    // Its answers follow from the records, so there is nothing to write. A failed check is retried, and so is the port.
+    return {
+      check: async () => server?.listen(),
+      publish: async () => ({ changed: false, warnings: [] }),
+      withdraw: async () => {},
+    };
+  }
   if (dns?.hostsFile) {
     const { path, reloadCommand: command } = dns.hostsFile;
     const reload = async (): Promise<string | null> =>

@@ -6,7 +6,7 @@ import type { KubeconfigResource } from '../model/formats/api-resources.ts';
 import { API_PORT, type ClusterIdentity, urlOf } from '../model/formats/control-plane.ts';
 import { SUPERUSERS } from './keys.ts';
 
-/** For people, so by the endpoint's name if it has one. */
+/** For people, so by the endpoint's name if it has one that outlasts the daemon. */
 function kubeconfigFor(
   name: string,
   settings: ControlPlaneConfig,
@@ -15,7 +15,7 @@ function kubeconfigFor(
   cert: string,
 ): KubeconfigResource {
   const cluster = {
-    server: urlOf(settings.fqdn ?? identity.address, API_PORT),
+    server: urlOf((!settings.fqdnNeedsDaemon && settings.fqdn) || identity.address, API_PORT),
     caPem: identity.keys.ca.cert,
   };
   const expiresAt = new Date(certificatesIn(cert)[0]?.validTo ?? 0).toISOString();

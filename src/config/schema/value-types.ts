@@ -94,6 +94,15 @@ function toDnsName(input: string): string | undefined {
 
 export const dnsName = parsed('a DNS name such as k8s.home.arpa', toDnsName);
 
+/** A name that may be a wildcard: `*`, or `*.` and a name. */
+export const dnsNameOrWildcard = parsed(
+  'a DNS name such as ingress, or a wildcard such as "*.apps"',
+  (input) => {
+    const name = toDnsName(input.replace(/^\*(?=\.|$)/, 'x'));
+    return name && input.startsWith('*') ? `*${name.slice(1)}` : name;
+  },
+);
+
 export const address = parsed('an IP address', canonicalIp);
 
 export function addressOf(family: Family): z.ZodType<string> {
@@ -163,6 +172,10 @@ export function rangeOf(family: Family): z.ZodType<AddressRange> {
 export interface ServerAddress {
   host: string;
   port: number;
+}
+
+export function formatServer({ host, port }: ServerAddress): string {
+  return `${host.includes(':') ? `[${host}]` : host}:${port}`;
 }
 
 export const dnsServer = parsed<ServerAddress>('an address or name, with :port if it is not 53', (input) => {

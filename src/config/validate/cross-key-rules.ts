@@ -11,6 +11,7 @@ import { poolEntries } from '../pool-entries.ts';
 import type { ConfigFile } from '../schema/config-file.ts';
 import type { KeyPath } from '../schema/key-paths.ts';
 import { checkControlPlane } from './control-plane.ts';
+import { checkServedZone, checkWildcards } from './dns.ts';
 import { checkFixedSlots } from './fixed-slots.ts';
 import { checkHardware, hostsFor, rolloutOf } from './hardware.ts';
 import { checkHomePaths } from './home-paths.ts';
@@ -42,6 +43,8 @@ export function checkRules(document: ConfigDocument, draft: Draft): void {
   checkMetal(document, draft);
   checkDnsKeys(document);
   checkDnsNames(document, draft);
+  checkWildcards(document, draft);
+  checkServedZone(document, draft);
   checkKnownNodes(document, draft);
   checkExternalGrpc(document, draft);
   checkHomePaths(document, draft);
@@ -147,8 +150,9 @@ export function isLoopback(url: string): boolean {
 function checkDnsKeys(document: ConfigDocument): void {
   const keys = (at: KeyPath): number => ['keyFile', 'key'].filter((key) => document.has([...at, key])).length;
   const at = ['dns', 'rfc2136'];
-  if (document.has(['dns']) && document.has(at) === document.has(['dns', 'hostsFile']))
-    document.addError(['dns'], 'needs either rfc2136 or hostsFile');
+  const providers = ['serve', 'rfc2136', 'hostsFile'].filter((each) => document.has(['dns', each]));
+  if (document.has(['dns']) && providers.length !== 1)
+    document.addError(['dns'], 'needs exactly one of serve, rfc2136 and hostsFile');
   if (document.has(at) && keys(at) !== 1) document.addError(at, 'needs either keyFile or key');
   if (keys([...at, 'reverse']) > 1) document.addError([...at, 'reverse'], 'takes keyFile or key, not both');
 }

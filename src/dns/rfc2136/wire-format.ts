@@ -9,7 +9,10 @@ export const TYPE = {
   PTR: 12,
   TXT: 16,
   AAAA: 28,
+  OPT: 41,
   TSIG: 250,
+  IXFR: 251,
+  AXFR: 252,
   ANY: 255,
 } as const;
 export const CLASS = { IN: 1, NONE: 254, ANY: 255 } as const;
@@ -26,6 +29,7 @@ export const RCODE = {
   NOTAUTH: 9,
   NOTZONE: 10,
   BADSIG: 16,
+  BADVERS: 16,
   BADKEY: 17,
   BADTIME: 18,
 } as const;

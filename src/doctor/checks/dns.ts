@@ -22,9 +22,11 @@ import type { DnsServer } from '../../dns/rfc2136/server.ts';
 import { exchange } from '../../dns/rfc2136/transport.ts';
 import { FUDGE } from '../../dns/rfc2136/tsig.ts';
 import { encodeQuery, parentOf, type ResourceRecord, TYPE } from '../../dns/rfc2136/wire-format.ts';
+import { forwardingOf } from '../../dns/serve/forwarding.ts';
 import { type CheckOutcome, type DoctorCheck, pass, warn } from '../check.ts';
 import type { DoctorContext } from '../context.ts';
 import { CLOCK_REMEDY, checkClockSkew } from './clock.ts';
+import { servedZoneChecks } from './dns-serve.ts';
 
 const REMEDY = "check dns.rfc2136, and look at the DNS server's log";
 const TTL = 1;
@@ -33,6 +35,8 @@ const MAX_BLOCKS = 256;
 
 export function dnsChecks(context: DoctorContext): DoctorCheck[] {
   const { config, credentials, folder } = context;
+  const forwarding = forwardingOf(config);
+  if (forwarding) return servedZoneChecks(config.name, forwarding);
   if (config.dns?.hostsFile) {
     const { path } = config.dns.hostsFile;
     const run = async (): Promise<CheckOutcome> => {

@@ -32,6 +32,8 @@ export const poolRecordSchema = z.object({
   dnsProvider: z.string().optional(),
   /** In full, each of its `dnsNames` that may be in DNS. */
   dnsNames: z.array(z.string()).optional(),
+  /** With `dns.serve`, the ids of the workers that those names point at, so that they are known after a restart. */
+  dnsWorkers: z.array(z.string()).optional(),
   /** Its Nodes' labels and resources, kept so that an autoscaled pool can scale up from zero. */
   learnt: z
     .object({

@@ -1,4 +1,5 @@
 import type { FailureInfo } from '../../common/fault.ts';
+import { formatServer } from '../../config/schema/value-types.ts';
 import type { HostResource, StatusResource } from '../../model/formats/api-resources.ts';
 import { vmsIn } from '../../model/formats/records.ts';
 import { isPending } from '../control-plane/outage.ts';
@@ -40,8 +41,11 @@ export function serviceStatuses({ world, config }: Pass): ServiceStatus[] {
   if (config.dns) {
     const check = world.outcomes.get(systemSubject('dns').key, 'checkDns');
     const failure = check?.failure ?? (check && 'result' in check ? null : CONNECTING);
-    const { zone, rfc2136, hostsFile } = config.dns;
-    services.push(status('dns', zone, failure, `updates go to ${rfc2136?.server.host ?? hostsFile?.path}`));
+    const { zone, rfc2136, hostsFile, serve } = config.dns;
+    const about = serve
+      ? `drover answers at ${formatServer(serve.listen)}`
+      : `updates go to ${rfc2136?.server.host ?? hostsFile?.path}`;
+    services.push(status('dns', zone, failure, about));
   }
   return services;
 }

@@ -4,7 +4,7 @@ import { isAccessible } from '../../common/file-access.ts';
 import { isService } from '../../common/systemd-credentials.ts';
 import type { Config } from '../../config/config.ts';
 import { isLocalUri } from '../../libvirt/connection/uri.ts';
-import { capabilitiesFor, findLibvirtGroup } from './sandbox-needs.ts';
+import { capabilitiesFor, findLibvirtGroup, keysWithLowPorts } from './sandbox-needs.ts';
 
 const CAPABILITY_BITS = { CAP_NET_BIND_SERVICE: 10n, CAP_NET_ADMIN: 12n };
 const REMEDY = 'run `sudo drover install`, which restarts the daemon and disturbs no worker';
@@ -30,7 +30,12 @@ export async function sandboxGaps(config: Config): Promise<{ message: string; st
   });
   return [
     ...(lacking.length > 0
-      ? [gap(`${netboot ? 'netboot' : 'api.listen'} needs ${lacking.join(' and ')}`, netboot !== undefined)]
+      ? [
+          gap(
+            `${netboot ? 'netboot' : keysWithLowPorts(config)[0]} needs ${lacking.join(' and ')}`,
+            netboot !== undefined,
+          ),
+        ]
       : []),
     ...Object.entries(folders).flatMap(([key, folder]) =>
       isAccessible(folder, constants.W_OK) ? [] : gap(`${key} needs the right to write in ${folder}`),

@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { z } from 'zod';
 import { key } from '../key.ts';
 import * as v from '../value-types.ts';
@@ -19,9 +20,27 @@ const keySource = {
 
 const transport = v.oneOf('udp', 'tcp');
 
+/** A socket on every address may reply from another one than was asked, and resolvers drop such a reply. */
+export const dnsListenAddress = v.parsed<v.ServerAddress>(
+  'one address of this machine, with :port if it is not 53, such as 192.0.2.2:53',
+  (input) => {
+    const address = v.dnsServer.safeParse(input).data;
+    return address && isIP(address.host) && !['0.0.0.0', '::'].includes(address.host) ? address : undefined;
+  },
+);
+
 export const dns = z.strictObject({
   zone: key(v.dnsName, 'rolls', 'Workers are <name>.<zone>.'),
   ttl: key(v.duration(0).prefault('60s'), 'inPlace', 'The TTL of their records.'),
+  serve: key(
+    z
+      .strictObject({
+        listen: key(dnsListenAddress, 'inPlace', 'One address of this machine, with :port if it is not 53.'),
+      })
+      .optional(),
+    'inPlace',
+    'drover answers for the zone itself, and your resolver forwards it there. The names then need the daemon.',
+  ),
   rfc2136: key(
     z
       .strictObject({
@@ -45,7 +64,7 @@ export const dns = z.strictObject({
       })
       .optional(),
     'inPlace',
-    'Signed dynamic updates.',
+    'Instead of serve, signed dynamic updates.',
   ),
   hostsFile: key(
     z
@@ -59,6 +78,6 @@ export const dns = z.strictObject({
       })
       .optional(),
     'inPlace',
-    'Instead of rfc2136, a hosts file for dnsmasq or Pi-hole.',
+    'Instead of either, a hosts file for dnsmasq or Pi-hole.',
   ),
 });

@@ -141,9 +141,9 @@ export const pool = z.strictObject({
   ),
   taints: key(z.array(v.taint).prefault([]), 'inPlace', 'Node taints, as key=value:Effect.'),
   dnsNames: key(
-    z.array(v.dnsName).prefault([]),
+    z.array(v.dnsNameOrWildcard).prefault([]),
     'inPlace',
-    "Names in dns.zone that point at all the pool's Ready workers.",
+    "Names in dns.zone, or wildcards such as `'*.apps'`, that point at all the pool's Ready workers.",
   ),
   sshKeys: key(
     z.array(v.sshKey).prefault([]),

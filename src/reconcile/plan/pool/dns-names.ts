@@ -25,12 +25,33 @@ export function planPoolDnsNames(pass: Pass, observedWorkers: readonly ObservedW
     );
     if (pointName(pass, fqdn, serving)) inSync.add(fqdn);
   }
-  for (const { name, dnsNames = [] } of records) {
+  for (const { name, dnsNames = [], dnsWorkers } of records) {
     const unfinished = dnsNames.filter((fqdn) => !inSync.has(fqdn));
     const listed = [...new Set([...(wanted.get(name) ?? []), ...unfinished])].sort();
     if (!isDeepStrictEqual(listed, dnsNames)) pass.changePool(name, () => ({ dnsNames: listed }));
-    if (unfinished.length === 0) pass.poolsWithDnsInSync.add(name);
+    const served = pass.config.dns?.serve && listed.length > 0;
+    const ids = served ? (servingIds(pass, name, observedWorkers) ?? dnsWorkers) : undefined;
+    if (!isDeepStrictEqual(ids, dnsWorkers)) pass.changePool(name, () => ({ dnsWorkers: ids }));
+    else if (unfinished.length === 0) pass.poolsWithDnsInSync.add(name);
   }
+}
+
+function knowsWhoServes(pass: Pass): boolean {
+  // Every host is asked, since that keeps its timer running.
+  const connecting = [...pass.world.hosts.keys()].filter((host) => isConnecting(pass, host));
+  return pass.cluster !== undefined && connecting.length === 0;
+}
+
+function servingIds(
+  pass: Pass,
+  pool: string,
+  observedWorkers: readonly ObservedWorker[],
+): string[] | undefined {
+  if (!knowsWhoServes(pass)) return undefined;
+  return observedWorkers
+    .filter((observed) => observed.worker.slot.pool === pool && isServing(observed))
+    .map(({ worker }) => worker.id)
+    .sort();
 }
 
 /** A pool that has left the config keeps its names for as long as it has workers. */
@@ -64,8 +85,7 @@ function isServing({
 function pointName(pass: Pass, fqdn: string, serving: readonly ObservedWorker[]): boolean {
   if (!pass.config.dns) return true;
   const subject = subjectOf(fqdn);
-  const connecting = [...pass.world.hosts.keys()].filter((host) => isConnecting(pass, host)).length > 0;
-  if (!pass.cluster || connecting) return false;
+  if (!knowsWhoServes(pass)) return false;
   // A worker with no lease adds nothing, and a lease that passes between two workers counts once.
   const addresses = [...new Set(serving.flatMap(({ worker }) => nodeAddresses(worker.slot)))].sort();
   const entry = { id: 'shared', fqdn, addresses, published: false, shared: true };

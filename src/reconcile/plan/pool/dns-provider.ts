@@ -1,10 +1,12 @@
 import type { Config } from '../../../config/config.ts';
 import type { Pass } from '../../pass.ts';
+import { hostStateOf } from '../host/state.ts';
 import { eventFor, type ObservedWorker } from '../worker/observed-worker.ts';
 import { poolSubject } from './sync-with-config.ts';
 
+/** Undefined if it keeps no records outside drover. */
 function providerOf({ dns }: Config): string | undefined {
-  if (!dns) return undefined;
+  if (!dns || dns.serve) return undefined;
   return dns.rfc2136 ? `the DNS server ${dns.rfc2136.server.host}` : `the file ${dns.hostsFile?.path}`;
 }
 
@@ -24,4 +26,12 @@ export function planDnsProvider(pass: Pass, observedWorkers: readonly ObservedWo
         : undefined;
     pass.changePool(name, () => ({ dnsProvider }), event);
   }
+}
+
+/** Whether every worker that exists has a record, which lost or restored state does not show until the hosts answer. */
+export function hasAdoptedAll(pass: Pass): boolean {
+  return (
+    pass.writes.length === 0 &&
+    [...pass.world.hosts].every(([name, { known }]) => known || hostStateOf(pass, name) !== 'active')
+  );
 }

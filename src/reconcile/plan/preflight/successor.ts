@@ -69,7 +69,7 @@ function sharedObstacle(pass: Pass, pool: PoolConfig, { spec }: Worker): Activit
   if (!pass.cluster) return waiting('waiting for the cluster');
   const tooOld = skewObstacle(pool, spec, pass.cluster.facts.version);
   if (tooOld) return tooOld;
-  const dns = pass.config.dns && pass.world.outcomes.get(systemSubject('dns').key, 'checkDns')?.failure;
+  const dns = needsDns(pass) && pass.world.outcomes.get(systemSubject('dns').key, 'checkDns')?.failure;
   if (dns)
     return stuck({ reason: dns.reason, message: `its DNS records could not be published: ${dns.message}` });
   return pass.cluster.rbacIntact ? undefined : waiting('binding the roles of join tokens');
@@ -87,8 +87,13 @@ export function skewObstacle(
 }
 
 /** A reload expires the check, so an answer about the old server or key does not count. */
+/** With `dns.serve` a successor's record is all that its name needs, even while drover cannot listen. */
+function needsDns({ config }: Pass): boolean {
+  return config.dns !== undefined && !config.dns.serve;
+}
+
 function isDnsFresh(pass: Pass): boolean {
-  return !pass.config.dns || Boolean(pass.succeeded(systemSubject('dns'), 'checkDns')?.endedAt);
+  return !needsDns(pass) || Boolean(pass.succeeded(systemSubject('dns'), 'checkDns')?.endedAt);
 }
 
 function noHost(pass: Pass, hosts: readonly string[]): Activity {

@@ -1,0 +1,65 @@
+import { Resolver } from 'node:dns/promises';
+import { formatList } from '../../common/text.ts';
+import { formatServer } from '../../config/schema/value-types.ts';
+import { cannotListen, hasReason } from '../../dns/faults.ts';
+import { ownerText } from '../../dns/owner-record.ts';
+import { RCODE } from '../../dns/rfc2136/wire-format.ts';
+import { APEX_OWNER } from '../../dns/serve/authority.ts';
+import { type Forwarding, forwardingInstructions } from '../../dns/serve/forwarding.ts';
+import { DnsListener } from '../../dns/serve/listener.ts';
+import { type CheckOutcome, type DoctorCheck, pass, warn } from '../check.ts';
+import { splitRemedy } from '../run-checks.ts';
+
+const REMEDY = 'check dns.serve.listen';
+const PATIENCE = { timeout: 1000, tries: 2 };
+
+export function servedZoneChecks(installation: string, forwarding: Forwarding): DoctorCheck[] {
+  const { listen } = forwarding;
+  const [zone] = forwarding.zones;
+  const at = formatServer(listen);
+  const mark = ownerText({ installation, worker: APEX_OWNER });
+  /** Null if this installation answers, and otherwise the resolver's code for what happened instead. */
+  const problemOf = (resolver: Resolver): Promise<string | null> =>
+    resolver.resolveTxt(`${zone}.`).then(
+      (records) => (records.flat().includes(mark) ? null : 'another server answers for it'),
+      (error: NodeJS.ErrnoException) => error.code ?? error.message,
+    );
+  let answering = false;
+
+  const listener = async (): Promise<CheckOutcome> => {
+    try {
+      await (await DnsListener.open(listen, { answer: () => ({ rcode: RCODE.SERVFAIL }) })).close();
+    } catch (error) {
+      if (hasReason(error, 'DnsAddressMissing')) return warn(...splitRemedy(error, REMEDY));
+      if (!hasReason(error, 'DnsPortTaken', 'DnsPortForbidden')) throw error;
+      const direct = new Resolver(PATIENCE);
+      direct.setServers([at]);
+      const problem = await problemOf(direct);
+      answering = problem === null;
+      if (answering) return pass(`drover answers for ${zone} at ${at}`);
+      // This user may not open the port, but the service may, and nothing listens there.
+      if (error.reason === 'DnsPortTaken' || problem !== 'ECONNREFUSED')
+        throw cannotListen(listen, Object.assign(new Error(), { code: 'EADDRINUSE' }));
+    }
+    return pass(`${at} is free, and the daemon answers there once it runs`);
+  };
+
+  const resolver = async (): Promise<CheckOutcome> => {
+    const system = new Resolver(PATIENCE);
+    const who = `this machine's resolver (${formatList(system.getServers())})`;
+    const lines = forwardingInstructions(forwarding);
+    const remedy = `the cluster does not need these names; to use them, have your resolver forward the zone\n${lines}`;
+    if (!answering) return warn(`${zone} cannot be tried through ${who} until the daemon answers`, remedy);
+    const problem = await problemOf(system);
+    if (problem) return warn(`${who} does not find ${zone}: ${problem}`, remedy);
+    const lookup = listen.host.includes(':') ? system.resolve6(`${zone}.`) : system.resolve4(`${zone}.`);
+    if ((await lookup.catch(() => [])).length === 0)
+      return warn(`${who} forwards ${zone} but drops its addresses, as rebind protection does`, remedy);
+    return pass(`${who} finds ${zone}`);
+  };
+
+  return [
+    { name: 'dns/serve', remedy: REMEDY, run: listener },
+    { name: 'dns/resolver', needs: ['dns/serve'], remedy: 'check /etc/resolv.conf', run: resolver },
+  ];
+}
