@@ -1,6 +1,6 @@
 import swagger from '@fastify/swagger';
 import Fastify, { type FastifyInstance } from 'fastify';
-import { jsonSchemaTransform, serializerCompiler, validatorCompiler } from 'fastify-type-provider-zod';
+import { serializerCompiler, validatorCompiler } from 'fastify-type-provider-zod';
 import type { KeyPair } from '../common/crypto/pem.ts';
 import type { Log } from '../common/log.ts';
 import { SECOND } from '../common/units.ts';
@@ -8,9 +8,10 @@ import type { Operations } from '../model/ports/operations.ts';
 import { peerOf } from './listeners/peer-credentials.ts';
 import { ApiRequest, routeWebSockets } from './listeners/web-sockets.ts';
 import { addAuditHooks } from './middleware/audit.ts';
-import { type AuthSettings, authHook, requiredAccess } from './middleware/auth.ts';
+import { type AuthSettings, authHook, describeCaller } from './middleware/auth.ts';
 import { clientErrorHandler, errorHandler, notFoundHandler } from './middleware/error-responses.ts';
 import { BODY_LIMIT, parseBody } from './middleware/json-body.ts';
+import { openApiOptions } from './openapi.ts';
 import { accessRoutes } from './routes/access.ts';
 import { backupRoutes } from './routes/backup.ts';
 import { componentRoutes } from './routes/components.ts';
@@ -68,7 +69,7 @@ export function buildApi({ operations, log, version, tcp }: ApiOptions): Fastify
   app.addHook('preClose', async () => app.server.closeAllConnections());
   routeWebSockets(app);
   if (tcp) app.addHook('onRequest', authHook(tcp.auth));
-  addAuditHooks(app, operations, ({ ip, socket }) => (tcp ? `the full token from ${ip}` : peerOf(socket)));
+  addAuditHooks(app, operations, tcp ? describeCaller : ({ socket }) => peerOf(socket));
   app.setValidatorCompiler(validatorCompiler);
   app.setSerializerCompiler(serializerCompiler);
   app.setErrorHandler(errorHandler(log));
@@ -76,18 +77,7 @@ export function buildApi({ operations, log, version, tcp }: ApiOptions): Fastify
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', { parseAs: 'buffer' }, parseBody);
 
-  app.register(swagger, {
-    openapi: {
-      openapi: '3.1.0',
-      info: { title: 'drover', version },
-      components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
-    },
-    transform: (input) => {
-      const { schema, url } = jsonSchemaTransform(input);
-      const access = requiredAccess(String(input.route.method), input.route.config?.access);
-      return { url, schema: { ...schema, security: access === 'open' ? [] : [{ token: [access] }] } };
-    },
-  });
+  app.register(swagger, openApiOptions(version));
   // In a plugin, so that they are added once swagger is there to see them.
   app.register(async (routes) => {
     systemRoutes(routes, operations);

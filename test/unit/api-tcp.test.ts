@@ -4,13 +4,13 @@ import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import t from 'tap';
 import { listenOnTcp } from '../../src/api/listeners/tcp.ts';
 import { BURST, RATE, RateLimit } from '../../src/api/middleware/rate-limit.ts';
 import { REQUEST_TIMEOUT } from '../../src/api/server.ts';
-import { readKeyPair, readToken } from '../../src/config/files/api-secrets.ts';
+import { readKeyPair } from '../../src/config/files/api-secrets.ts';
+import { readToken } from '../../src/config/files/api-tokens.ts';
 import { issue } from '../support/certificates.ts';
 import { setUp, start } from '../support/cli.ts';
 import { MemoryOperations } from '../support/fakes/memory-operations.ts';
@@ -91,8 +91,6 @@ t.test('allowFrom and the tokens follow a reload, which ends the streams of the 
   t.match(await call('GET', '/v1/pools', full), { status: 403, text: /127.0.0.1 is not in api.allowFrom/ });
   const open = { ...config, api: { ...config.api, allowFrom: undefined } };
   tcp.reconfigure(open, {});
-  // Connections are closed a moment later, which must not catch the next ones.
-  await sleep(300);
   const headers = { authorization: `bearer ${full}`, accept: 'text/event-stream' };
   const stream = await fetch(`http://127.0.0.1:${port}/v1/events`, { headers });
   t.equal(stream.status, 200);

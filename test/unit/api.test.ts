@@ -237,11 +237,12 @@ t.test('OpenAPI describes the schemas that validate', async (t) => {
   const described = Object.values(body.paths).flatMap((operations) => Object.keys(operations));
   t.strictSame(described.map((method) => method.toUpperCase()).sort(), served.sort(), 'every route');
   const { requestBody, responses } = body.paths['/v1/pools/{name}/scale'].put;
-  t.match(requestBody.content['application/json'].schema, {
+  const resolved = ({ schema }) => body.components.schemas[schema.$ref.split('/').at(-1)];
+  t.match(resolved(requestBody.content['application/json']), {
     properties: { replicas: { type: 'integer', minimum: 0 } },
     additionalProperties: false,
   });
-  t.ok(responses.default.content['application/problem+json'].schema.properties.reason);
+  t.ok(resolved(responses.default.content['application/problem+json']).properties.reason);
 });
 
 t.test('the console is sent whole, and followed until that worker is gone', async (t) => {

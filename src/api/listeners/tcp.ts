@@ -1,23 +1,22 @@
-import { randomBytes, type X509Certificate } from 'node:crypto';
-import { existsSync } from 'node:fs';
+import type { X509Certificate } from 'node:crypto';
 import { hostname, networkInterfaces } from 'node:os';
-import { join } from 'node:path';
 import type { FastifyInstance } from 'fastify';
 import type { KeyPair } from '../../common/crypto/pem.ts';
 import { Fault, messageOf } from '../../common/fault.ts';
 import { isLoopbackAddress } from '../../common/ip.ts';
 import { DAY } from '../../common/units.ts';
 import type { Config } from '../../config/config.ts';
-import { type ApiSecrets, readToken } from '../../config/files/api-secrets.ts';
-import { ensureKeyPair, writeAtomically } from '../../state/secret-files.ts';
-import type { AuthSettings } from '../middleware/auth.ts';
+import type { ApiSecrets } from '../../config/files/api-secrets.ts';
+import { ensureKeyPair } from '../../state/secret-files.ts';
+import { type AuthSettings, isStillAllowed } from '../middleware/auth.ts';
 import { type ApiOptions, buildApi } from '../server.ts';
-import { closeWebSockets } from './web-sockets.ts';
+import { ensureTokens } from './made-tokens.ts';
+import { trackOpenRequests } from './open-requests.ts';
 
 const MAX_CONNECTIONS = 512;
 
 export interface TcpApi {
-  /** Takes new tokens and `allowFrom`. A changed token also ends the streams that the old one opened. */
+  /** Takes new tokens and `allowFrom`. It ends the open requests that these would refuse, and no others. */
   reconfigure(config: Config, secrets: ApiSecrets): void;
   close(): Promise<void>;
 }
@@ -33,27 +32,25 @@ export async function listenOnTcp(
     api: { listen, tls: wanted },
   } = config;
   if (!listen) return undefined;
-  const authSettingsOf = ({ api }: Config, given: ApiSecrets): AuthSettings => ({
-    token: given.token ?? ensureToken(join(stateDir, 'api.token')),
-    readToken: given.readToken ?? ensureToken(join(stateDir, 'api-read.token')),
-    allowFrom: api.allowFrom,
-  });
+  const authSettingsOf = ({ api }: Config, given: ApiSecrets): AuthSettings =>
+    ensureTokens(stateDir, api, given, (event) => options.operations.report(event));
   let auth = authSettingsOf(config, secrets);
   const secure = wanted !== undefined || !isLoopbackAddress(listen.host);
   const tls = secure ? (secrets.tls ?? (await ensureCertificate(stateDir, listen.host))) : undefined;
   const app = buildApi({ ...options, tcp: { auth: () => auth, tls } });
+  const openRequests = trackOpenRequests(app);
   await bind(app, listen);
   options.log.info({ url: app.listeningOrigin }, 'the API is on TCP');
   return {
     reconfigure: (next, given) => {
       // Turning TCP off takes a restart, and until then the tokens in force stay so.
       if (!next.api.listen) return;
-      const before = auth;
       auth = authSettingsOf(next, given);
-      if (JSON.stringify(auth) === JSON.stringify(before)) return;
-      // Delayed, so that the reload request which caused this still gets its response.
-      setTimeout(() => app.server.closeAllConnections(), 200);
-      closeWebSockets(app);
+      for (const request of openRequests()) {
+        // A reload that replaces its own caller's token is still answered.
+        const isReloading = request.routeOptions.url === '/v1/reload' && request.raw.complete;
+        if (!isReloading && !isStillAllowed(request, auth)) request.socket.destroy();
+      }
     },
     close: () => app.close(),
   };
@@ -68,11 +65,6 @@ async function bind(app: FastifyInstance, { host, port }: { host: string; port: 
       cause,
     });
   }
-}
-
-function ensureToken(path: string): string {
-  if (!existsSync(path)) writeAtomically(path, `${randomBytes(32).toString('hex')}\n`, 0o600);
-  return readToken(path);
 }
 
 function ensureCertificate(stateDir: string, host: string): Promise<KeyPair> {

@@ -39,12 +39,10 @@ export function routeWebSockets(app: FastifyInstance): void {
     }
     app.routing(request, response);
   });
-  app.addHook('preClose', async () => closeWebSockets(app));
-}
-
-/** Node's `closeAllConnections` leaves these out. */
-export function closeWebSockets({ server }: FastifyInstance): void {
-  for (const socket of upgraded.get(server) ?? []) socket.destroy();
+  // Node's `closeAllConnections` leaves these out.
+  app.addHook('preClose', async () => {
+    for (const socket of sockets) socket.destroy();
+  });
 }
 
 /** A page of any site may open a WebSocket, so one that is not the daemon's own is refused. The socket serves no page. */

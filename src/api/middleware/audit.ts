@@ -21,6 +21,9 @@ const KINDS: Record<string, NewEvent['kind']> = {
   components: 'component',
 };
 
+/** An event's message is cut short, and a long request must not push its caller's name out. */
+const MAX_REQUEST_TEXT = 1000;
+
 /** Records an event for each accepted change, naming the caller. */
 export function addAuditHooks(
   app: FastifyInstance,
@@ -39,7 +42,8 @@ export function addAuditHooks(
     const about = kind
       ? { kind, name: (params as { name: string }).name }
       : ({ kind: 'system', name: 'api' } as const);
-    const message = `${[method, url, detail].filter(Boolean).join(' ')}, by ${callers.get(this)}`;
+    const asked = [method, url, detail].filter(Boolean).join(' ').slice(0, MAX_REQUEST_TEXT);
+    const message = `${asked}, by ${callers.get(this)}`;
     operations.report({ ...about, type: 'Normal', reason: 'Requested', message });
   });
   app.addHook('onSend', async (request, reply) => {

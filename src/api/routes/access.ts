@@ -1,15 +1,25 @@
 import { z } from 'zod';
-import { problems, type Routes } from '../schemas.ts';
+import { named, problems, type Routes } from '../schemas.ts';
+
+const access = named(
+  'Access',
+  z.object({
+    access: z.enum(['read', 'full']),
+    name: z.string().optional().describe('Of a named token'),
+    scale: z.array(z.string()).optional().describe('The pools that a named token may scale, besides reading'),
+  }),
+);
 
 export function accessRoutes(app: Routes): void {
   app.get(
     '/v1/access',
     {
       schema: {
-        summary: 'Whether the caller may change things, or only read',
-        response: { 200: z.object({ access: z.enum(['read', 'full']) }), ...problems },
+        operationId: 'getAccess',
+        summary: 'What the caller may do',
+        response: { 200: access, ...problems },
       },
     },
-    ({ granted }) => ({ access: granted ?? 'full' }),
+    ({ granted }) => granted ?? { access: 'full' as const },
   );
 }

@@ -5,7 +5,9 @@ import { withBufferGc } from '../../common/buffer-gc.ts';
 import { BACKUP_TYPE } from '../../model/formats/backup.ts';
 import type { Operations } from '../../model/ports/operations.ts';
 import { rejectBody } from '../middleware/json-body.ts';
-import { flag, problems, type Routes } from '../schemas.ts';
+import { flag, named, problems, type Routes } from '../schemas.ts';
+
+const archiveBody = named('BackupArchive', z.unknown().meta({ type: 'string', format: 'binary' }));
 
 /** The config's secrets open hypervisors and BMCs, which no token does, so only the socket gives them out. */
 export function backupRoutes(app: Routes, operations: Operations, onSocket: boolean): void {
@@ -15,11 +17,12 @@ export function backupRoutes(app: Routes, operations: Operations, onSocket: bool
     {
       preHandler: rejectBody('put options in the query, as in ?skipSnapshots=true'),
       schema: {
+        operationId: 'createBackup',
         summary:
           'A backup of the state as a tar archive. On the socket it has the config and its secrets too',
         querystring: z.strictObject({ skipSnapshots: flag.describe("Leave out etcd's snapshots") }),
         response: {
-          200: { description: 'The archive', content: { [BACKUP_TYPE]: { schema: z.unknown() } } },
+          200: { description: 'The archive', content: { [BACKUP_TYPE]: { schema: archiveBody } } },
           ...problems,
         },
       },

@@ -3,7 +3,14 @@ import { DAY, MINUTE, SECOND } from '../../common/units.ts';
 import { componentResourceSchema, kubeconfigResourceSchema } from '../../model/formats/api-resources.ts';
 import type { Operations } from '../../model/ports/operations.ts';
 import { rejectBody } from '../middleware/json-body.ts';
-import { listOf, nameParams, noQuery, problems, type Routes } from '../schemas.ts';
+import { named, namedList, nameParams, noQuery, problems, type Routes } from '../schemas.ts';
+
+const uninstalled = named(
+  'UninstalledComponent',
+  z.object({ name: z.string(), left: z.array(z.string()).describe('What was kept') }),
+);
+
+const componentList = namedList('ComponentList', componentResourceSchema);
 
 // The API server gives no token for less than ten minutes.
 const seconds = z
@@ -12,13 +19,16 @@ const seconds = z
   .max((365 * DAY) / SECOND, 'a token lasts at most 365 days')
   .default(DAY / SECOND);
 
+const kubeconfigBody = named('AccountKubeconfigRequest', z.strictObject({ seconds }));
+
 export function componentRoutes(app: Routes, operations: Operations): void {
   app.get(
     '/v1/components',
     {
       schema: {
+        operationId: 'listComponents',
         summary: 'List cluster components',
-        response: { 200: listOf(componentResourceSchema), ...problems },
+        response: { 200: componentList, ...problems },
       },
     },
     () => ({ items: operations.components.list() }),
@@ -28,6 +38,7 @@ export function componentRoutes(app: Routes, operations: Operations): void {
     '/v1/components/:name',
     {
       schema: {
+        operationId: 'getComponent',
         summary: 'Show a component',
         params: nameParams,
         response: { 200: componentResourceSchema, ...problems },
@@ -41,6 +52,7 @@ export function componentRoutes(app: Routes, operations: Operations): void {
     {
       preHandler: rejectBody(),
       schema: {
+        operationId: 'adoptComponent',
         summary: 'Take over a component that something else installed',
         params: nameParams,
         querystring: noQuery,
@@ -55,11 +67,12 @@ export function componentRoutes(app: Routes, operations: Operations): void {
     {
       preHandler: rejectBody(),
       schema: {
+        operationId: 'uninstallComponent',
         summary: 'Uninstall a component that is no longer enabled',
         params: nameParams,
         querystring: noQuery,
         response: {
-          200: z.object({ name: z.string(), left: z.array(z.string()).describe('What was kept') }),
+          200: uninstalled,
           ...problems,
         },
       },
@@ -71,10 +84,11 @@ export function componentRoutes(app: Routes, operations: Operations): void {
     '/v1/accounts/:name/kubeconfig',
     {
       schema: {
+        operationId: 'createAccountKubeconfig',
         summary: 'Make a kubeconfig for an access account, with a token that expires',
         params: nameParams,
         querystring: noQuery,
-        body: z.strictObject({ seconds }).nullish(),
+        body: kubeconfigBody.nullish(),
         response: { 200: kubeconfigResourceSchema, ...problems },
       },
     },

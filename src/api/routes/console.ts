@@ -5,7 +5,9 @@ import { z } from 'zod';
 import type { Log } from '../../common/log.ts';
 import type { Operations } from '../../model/ports/operations.ts';
 import { BadRequest } from '../middleware/json-body.ts';
-import { flag, nameParams, problems, type Routes } from '../schemas.ts';
+import { flag, KIND_NAMES, named, nameParams, problems, type Routes } from '../schemas.ts';
+
+const consoleLog = named('ConsoleLog', z.string());
 
 const POLL_MS = 500;
 
@@ -13,33 +15,34 @@ type Chunk = Awaited<ReturnType<Operations['console']>>;
 
 type Vm = { name: string; id: string };
 
-/** The VMs of one kind. `named` refuses any other name. */
+/** The VMs of one kind. `find` refuses any other name. */
 interface Vms {
   kind: 'worker' | 'member';
-  named(name: string): Vm;
+  find(name: string): Vm;
   all(): Vm[];
 }
 
 export function consoleRoutes(app: Routes, operations: Operations, log: Log): void {
   consoleRoute(app, operations, log, {
     kind: 'worker',
-    named: (name) => operations.worker(name),
+    find: (name) => operations.worker(name),
     all: () => operations.workers(),
   });
   consoleRoute(app, operations, log, {
     kind: 'member',
-    named: (name) => operations.controlPlane.member(name),
+    find: (name) => operations.controlPlane.member(name),
     all: () => operations.controlPlane.status().members,
   });
 }
 
-function consoleRoute(app: Routes, operations: Operations, log: Log, { kind, named, all }: Vms): void {
+function consoleRoute(app: Routes, operations: Operations, log: Log, { kind, find, all }: Vms): void {
   app.get(
     `/v1/${kind}s/:name/console`,
     {
       exposeHeadRoute: false,
       config: { access: 'full' },
       schema: {
+        operationId: `get${KIND_NAMES[kind]}Console`,
         summary: `A ${kind}'s serial log`,
         params: nameParams,
         querystring: z.strictObject({
@@ -47,7 +50,7 @@ function consoleRoute(app: Routes, operations: Operations, log: Log, { kind, nam
           previous: flag.describe(`The kept log of the last ${kind} of this name that failed`),
         }),
         response: {
-          200: { description: 'The log', content: { 'text/plain': { schema: z.string() } } },
+          200: { description: 'The log', content: { 'text/plain': { schema: consoleLog } } },
           ...problems,
         },
       },
@@ -61,7 +64,7 @@ function consoleRoute(app: Routes, operations: Operations, log: Log, { kind, nam
       }
       const closed = new AbortController();
       reply.raw.on('close', () => closed.abort());
-      const vm = named(name);
+      const vm = find(name);
       // Read before the headers go, while a failure can still be a problem document.
       const first = await operations.console(name, 0);
       const response = beginTextStream(reply.hijack().raw);

@@ -10,13 +10,16 @@ import { rejectBody } from '../middleware/json-body.ts';
 import {
   flag,
   ifMatchId,
-  listOf,
   matchesId,
+  named,
+  namedList,
   nameParams,
   noQuery,
   problems,
   type Routes,
 } from '../schemas.ts';
+
+const memberList = namedList('MemberList', memberResourceSchema);
 
 const YEAR = (365 * DAY) / SECOND;
 
@@ -27,11 +30,14 @@ const seconds = z
   .max(YEAR, 'a certificate lasts at most 365 days')
   .default(YEAR);
 
+const kubeconfigBody = named('AdminKubeconfigRequest', z.strictObject({ seconds }));
+
 export function controlPlaneRoutes(app: Routes, operations: Operations): void {
   app.get(
     '/v1/control-plane',
     {
       schema: {
+        operationId: 'getControlPlane',
         summary: 'Show the control plane, if drover runs it',
         response: { 200: controlPlaneResourceSchema, ...problems },
       },
@@ -43,8 +49,9 @@ export function controlPlaneRoutes(app: Routes, operations: Operations): void {
     '/v1/members',
     {
       schema: {
+        operationId: 'listMembers',
         summary: "List the control plane's members",
-        response: { 200: listOf(memberResourceSchema), ...problems },
+        response: { 200: memberList, ...problems },
       },
     },
     () => ({ items: operations.controlPlane.status().members }),
@@ -54,6 +61,7 @@ export function controlPlaneRoutes(app: Routes, operations: Operations): void {
     '/v1/members/:name',
     {
       schema: {
+        operationId: 'getMember',
         summary: 'Show a member',
         params: nameParams,
         response: { 200: memberResourceSchema, ...problems },
@@ -71,6 +79,7 @@ export function controlPlaneRoutes(app: Routes, operations: Operations): void {
     {
       preHandler: rejectBody('put options in the query, as in ?force=true'),
       schema: {
+        operationId: 'replaceMember',
         summary: 'Give a member a new VM on the same etcd disk, when quorum allows',
         params: nameParams,
         headers: ifMatchId('member'),
@@ -91,9 +100,10 @@ export function controlPlaneRoutes(app: Routes, operations: Operations): void {
     '/v1/kubeconfigs/admin',
     {
       schema: {
+        operationId: 'createAdminKubeconfig',
         summary: "Make a kubeconfig for the cluster's administrator, with a certificate that expires",
         querystring: noQuery,
-        body: z.strictObject({ seconds }).nullish(),
+        body: kubeconfigBody.nullish(),
         response,
       },
     },
@@ -107,6 +117,7 @@ export function controlPlaneRoutes(app: Routes, operations: Operations): void {
     '/v1/kubeconfigs/oidc',
     {
       schema: {
+        operationId: 'getOidcKubeconfig',
         summary: 'Show the kubeconfig for users of the OIDC issuer, which holds no secret',
         response,
       },

@@ -2,7 +2,9 @@ import { z } from 'zod';
 import { diskResourceSchema } from '../../model/formats/api-resources.ts';
 import type { Operations } from '../../model/ports/operations.ts';
 import { rejectBody } from '../middleware/json-body.ts';
-import { flag, listOf, nameParams, problems, type Routes } from '../schemas.ts';
+import { flag, namedList, nameParams, problems, type Routes } from '../schemas.ts';
+
+const diskList = namedList('DiskList', diskResourceSchema);
 
 const host = z.string().optional().describe('Needed only if two hosts have a disk of this name');
 const response = { 200: diskResourceSchema, ...problems };
@@ -12,8 +14,9 @@ export function diskRoutes(app: Routes, operations: Operations): void {
     '/v1/disks',
     {
       schema: {
+        operationId: 'listDisks',
         summary: 'List the data disks of the hosts that can be reached',
-        response: { 200: listOf(diskResourceSchema), ...problems },
+        response: { 200: diskList, ...problems },
       },
     },
     () => ({ items: operations.disks() }),
@@ -23,6 +26,7 @@ export function diskRoutes(app: Routes, operations: Operations): void {
     '/v1/disks/:name',
     {
       schema: {
+        operationId: 'getDisk',
         summary: 'Show a data disk',
         params: nameParams,
         querystring: z.strictObject({ host }),
@@ -37,6 +41,7 @@ export function diskRoutes(app: Routes, operations: Operations): void {
     {
       preHandler: rejectBody('put options in the query, as in ?force=true'),
       schema: {
+        operationId: 'deleteDisk',
         summary: 'Delete a retained disk that is not in use, with its data',
         params: nameParams,
         querystring: z.strictObject({ host, force: flag.describe('Even if a PersistentVolume lies on it') }),

@@ -3,7 +3,7 @@ import { eventListSchema, eventResourceSchema } from '../../model/formats/api-re
 import type { Operations } from '../../model/ports/operations.ts';
 import { STREAM_TYPE, streamEvents } from '../event-stream.ts';
 import { BadRequest } from '../middleware/json-body.ts';
-import { problems, type Routes } from '../schemas.ts';
+import { named, problems, type Routes } from '../schemas.ts';
 
 const MAX_EVENTS = 1000;
 
@@ -36,12 +36,18 @@ const querystring = z.strictObject({
     .describe(`How many to list, up to ${MAX_EVENTS}; 100 if not given`),
 });
 
+const eventStream = named(
+  'EventStream',
+  z.string().describe('Server-sent events, each with an Event as its data'),
+);
+
 export function eventRoutes(app: Routes, operations: Operations): void {
   app.get(
     '/v1/events',
     {
       exposeHeadRoute: false,
       schema: {
+        operationId: 'listEvents',
         summary: `List events, or stream them with Accept: ${STREAM_TYPE}`,
         querystring,
         headers: z.looseObject({ 'last-event-id': wholeNumber.optional() }),
@@ -50,7 +56,7 @@ export function eventRoutes(app: Routes, operations: Operations): void {
             description: 'Events, oldest first',
             content: {
               'application/json': { schema: eventListSchema },
-              [STREAM_TYPE]: { schema: z.string() },
+              [STREAM_TYPE]: { schema: eventStream },
             },
           },
           ...problems,

@@ -6,30 +6,36 @@ import { CONSOLE_PROTOCOL, type ExecResource } from '../../model/formats/guest-a
 import { type Operations, Refusal } from '../../model/ports/operations.ts';
 import { sendOutput, serveConsole } from '../console-socket.ts';
 import { requireWebSocket } from '../listeners/web-sockets.ts';
-import { flag, nameParams, noQuery, problems, type Routes } from '../schemas.ts';
+import { flag, KIND_NAMES, named, nameParams, noQuery, problems, type Routes } from '../schemas.ts';
 
 type Kind = 'worker' | 'member';
 
-const execBody = z.strictObject({
-  command: z
-    .array(z.string().refine((word) => !word.includes('\0'), 'must have no NUL character'))
-    .refine(([program]) => Boolean(program), 'must begin with a program')
-    .describe('A program and its arguments. No shell interprets them'),
-  seconds: z
-    .number()
-    .positive()
-    .max((7 * DAY) / SECOND)
-    .default(60)
-    .describe('When it is killed'),
-});
+const execBody = named(
+  'ExecRequest',
+  z.strictObject({
+    command: z
+      .array(z.string().refine((word) => !word.includes('\0'), 'must have no NUL character'))
+      .refine(([program]) => Boolean(program), 'must begin with a program')
+      .describe('A program and its arguments. No shell interprets them'),
+    seconds: z
+      .number()
+      .positive()
+      .max((7 * DAY) / SECOND)
+      .default(60)
+      .describe('When it is killed'),
+  }),
+);
 
-const execResponse: z.ZodType<ExecResource> = z.object({
-  status: z.number().int(),
-  stdout: z.string().describe('Base64'),
-  stderr: z.string().describe('Base64'),
-  truncated: z.boolean().describe('Output past the limit was dropped'),
-  timedOut: z.boolean().describe('It was killed, and this is what it had printed'),
-});
+const execResponse: z.ZodType<ExecResource> = named(
+  'ExecResult',
+  z.object({
+    status: z.number().int(),
+    stdout: z.string().describe('Base64'),
+    stderr: z.string().describe('Base64'),
+    truncated: z.boolean().describe('Output past the limit was dropped'),
+    timedOut: z.boolean().describe('It was killed, and this is what it had printed'),
+  }),
+);
 
 const size = (usual: number) => z.coerce.number().int().min(1).max(9999).default(usual);
 const attachQuery = z.strictObject({
@@ -62,6 +68,7 @@ function execRoute(app: Routes, operations: Operations, kind: Kind): void {
     {
       config: { auditsItself: true },
       schema: {
+        operationId: `execIn${KIND_NAMES[kind]}`,
         summary: `Run a command as root in a ${kind}, and answer when it has ended`,
         params: nameParams,
         querystring: noQuery,
@@ -100,6 +107,7 @@ function attachRoute(app: Routes, operations: Operations, kind: Kind, server: We
       config: { access: 'full', auditsItself: true },
       preHandler: requireWebSocket,
       schema: {
+        operationId: `attach${KIND_NAMES[kind]}Console`,
         summary: `A WebSocket to a ${kind}'s serial port, with a root shell on it`,
         params: nameParams,
         querystring: attachQuery,

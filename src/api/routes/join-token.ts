@@ -8,7 +8,10 @@ const response = { 200: joinTokenResourceSchema, ...problems };
 export function tokenRoutes(app: Routes, operations: Operations): void {
   app.get(
     '/v1/join-token',
-    { config: { access: 'full' }, schema: { summary: 'Show the shared join token', response } },
+    {
+      config: { access: 'full' },
+      schema: { operationId: 'getJoinToken', summary: 'Show the shared join token', response },
+    },
     (_, reply) => {
       reply.header('cache-control', 'no-store');
       return operations.joinToken();
@@ -19,7 +22,12 @@ export function tokenRoutes(app: Routes, operations: Operations): void {
     '/v1/join-token/rotate',
     {
       preHandler: rejectBody(),
-      schema: { summary: 'Rotate the shared join token', querystring: noQuery, response },
+      schema: {
+        operationId: 'rotateJoinToken',
+        summary: 'Rotate the shared join token',
+        querystring: noQuery,
+        response,
+      },
     },
     () => operations.rotateJoinToken(),
   );

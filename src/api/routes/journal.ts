@@ -1,6 +1,6 @@
 import { journalResourceSchema } from '../../model/formats/api-resources.ts';
 import type { Operations } from '../../model/ports/operations.ts';
-import { nameParams, problems, type Routes } from '../schemas.ts';
+import { KIND_NAMES, nameParams, problems, type Routes } from '../schemas.ts';
 
 export function journalRoutes(app: Routes, operations: Operations): void {
   for (const kind of ['worker', 'member'] as const) {
@@ -10,6 +10,7 @@ export function journalRoutes(app: Routes, operations: Operations): void {
         // Like the console, it may hold secrets.
         config: { access: 'full' },
         schema: {
+          operationId: `get${KIND_NAMES[kind]}Journal`,
           summary: `The end of the kubelet's or agent's journal, if the ${kind} failed to join`,
           params: nameParams,
           response: { 200: journalResourceSchema, ...problems },

@@ -21,7 +21,13 @@ const reloadHeaders = z.looseObject({
 export function configRoutes(app: Routes, operations: Operations): void {
   app.get(
     '/v1/plan',
-    { schema: { summary: 'What the config file, as it now stands, would change', response } },
+    {
+      schema: {
+        operationId: 'getPlan',
+        summary: 'What the config file, as it now stands, would change',
+        response,
+      },
+    },
     async (_, reply) => {
       const plan = await operations.plan();
       // Not cacheable: the steps follow the live state, while the digest stays the same.
@@ -44,6 +50,7 @@ export function configRoutes(app: Routes, operations: Operations): void {
         );
       },
       schema: {
+        operationId: 'planCandidate',
         summary: 'What a config that is not installed would change',
         querystring: noQuery,
         body: candidateSchema,
@@ -62,7 +69,13 @@ export function configRoutes(app: Routes, operations: Operations): void {
     '/v1/reload',
     {
       preHandler: rejectBody('send a digest as If-Match'),
-      schema: { summary: 'Apply the config file', querystring: noQuery, headers: reloadHeaders, response },
+      schema: {
+        operationId: 'reloadConfig',
+        summary: 'Apply the config file',
+        querystring: noQuery,
+        headers: reloadHeaders,
+        response,
+      },
     },
     ({ headers }) => operations.reload(headers['if-match']?.match(/[0-9a-f]+/)?.[0]),
   );

@@ -1,19 +1,29 @@
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
-import {
-  type PoolResource,
-  poolResourceSchema,
-  workerResourceSchema,
-} from '../../model/formats/api-resources.ts';
+import { type PoolResource, poolResourceSchema } from '../../model/formats/api-resources.ts';
 import type { Operations } from '../../model/ports/operations.ts';
 import { rejectBody } from '../middleware/json-body.ts';
-import { flag, listOf, nameParams, noQuery, problems, type Routes } from '../schemas.ts';
+import {
+  flag,
+  named,
+  namedList,
+  nameParams,
+  noQuery,
+  problems,
+  type Routes,
+  workerList,
+} from '../schemas.ts';
+
+const poolList = namedList('PoolList', poolResourceSchema);
 
 const WHOLE = 'must be a whole number, 0 or more, without quotes';
 
-const scaleBody = z.strictObject(
-  { replicas: z.int(WHOLE).min(0, WHOLE) },
-  { error: ({ code }) => (code === 'invalid_type' ? 'send an object such as {"replicas": 3}' : undefined) },
+const scaleBody = named(
+  'ScaleRequest',
+  z.strictObject(
+    { replicas: z.int(WHOLE).min(0, WHOLE) },
+    { error: ({ code }) => (code === 'invalid_type' ? 'send an object such as {"replicas": 3}' : undefined) },
+  ),
 );
 
 const scaleHeaders = z.looseObject({
@@ -27,7 +37,7 @@ const scaleHeaders = z.looseObject({
 export function poolRoutes(app: Routes, operations: Operations): void {
   app.get(
     '/v1/pools',
-    { schema: { summary: 'List pools', response: { 200: listOf(poolResourceSchema), ...problems } } },
+    { schema: { operationId: 'listPools', summary: 'List pools', response: { 200: poolList, ...problems } } },
     () => ({ items: operations.pools() }),
   );
 
@@ -35,6 +45,7 @@ export function poolRoutes(app: Routes, operations: Operations): void {
     '/v1/pools/:name',
     {
       schema: {
+        operationId: 'getPool',
         summary: 'Show a pool',
         params: nameParams,
         response: { 200: poolResourceSchema, ...problems },
@@ -46,7 +57,10 @@ export function poolRoutes(app: Routes, operations: Operations): void {
   app.put(
     '/v1/pools/:name/scale',
     {
+      // Named tokens get here, so an option that forces or deletes anything belongs on another route.
+      config: { access: 'scale' },
       schema: {
+        operationId: 'scalePool',
         summary: 'Set the size of a pool, from a body such as {"replicas": 3}',
         params: nameParams,
         querystring: noQuery,
@@ -68,10 +82,11 @@ export function poolRoutes(app: Routes, operations: Operations): void {
     {
       preHandler: rejectBody('put options in the query, as in ?all=true'),
       schema: {
+        operationId: 'rollPool',
         summary: 'Replace the workers that are out of date, within the rollout limits',
         params: nameParams,
         querystring: z.strictObject({ all: flag.describe('Replace the others too') }),
-        response: { 202: listOf(workerResourceSchema), ...problems },
+        response: { 202: workerList, ...problems },
       },
     },
     ({ params, query }, reply) => {
@@ -87,7 +102,10 @@ export function poolRoutes(app: Routes, operations: Operations): void {
     const response = { 200: poolResourceSchema, ...problems };
     app.post(
       `/v1/pools/:name/${verb}`,
-      { preHandler: rejectBody(), schema: { summary, params: nameParams, querystring: noQuery, response } },
+      {
+        preHandler: rejectBody(),
+        schema: { operationId: `${verb}Pool`, summary, params: nameParams, querystring: noQuery, response },
+      },
       ({ params }, reply) => withEtag(reply, operations.pause(params.name, verb === 'pause')),
     );
   }

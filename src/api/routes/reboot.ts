@@ -1,12 +1,11 @@
 import { z } from 'zod';
-import { workerResourceSchema } from '../../model/formats/api-resources.ts';
 import type { Operations } from '../../model/ports/operations.ts';
 import { rejectBody } from '../middleware/json-body.ts';
-import { flag, ifMatchId, listOf, nameParams, problems, type Routes } from '../schemas.ts';
+import { flag, ifMatchId, nameParams, problems, type Routes, workerList } from '../schemas.ts';
 import { checkIdentity } from './workers.ts';
 
 const cancel = flag.describe('Call off the reboot instead, unless the worker has been stopped for it');
-const response = { 202: listOf(workerResourceSchema), ...problems };
+const response = { 202: workerList, ...problems };
 
 export function rebootRoutes(app: Routes, operations: Operations): void {
   const preHandler = rejectBody('put options in the query, as in ?cancel=true');
@@ -16,6 +15,7 @@ export function rebootRoutes(app: Routes, operations: Operations): void {
     {
       preHandler,
       schema: {
+        operationId: 'rebootWorker',
         summary: 'Drain and restart a worker',
         params: nameParams,
         headers: ifMatchId('worker'),
@@ -35,6 +35,7 @@ export function rebootRoutes(app: Routes, operations: Operations): void {
     {
       preHandler,
       schema: {
+        operationId: 'rebootPool',
         summary: "Drain and restart a pool's workers, one at a time",
         params: nameParams,
         querystring: z.strictObject({ cancel }),

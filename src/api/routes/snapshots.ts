@@ -6,7 +6,15 @@ import {
 } from '../../model/formats/api-resources.ts';
 import type { Operations } from '../../model/ports/operations.ts';
 import { rejectBody } from '../middleware/json-body.ts';
-import { noQuery, problems, type Routes } from '../schemas.ts';
+import { named, noQuery, problems, type Routes } from '../schemas.ts';
+
+const restoreBody = named(
+  'RestoreRequest',
+  z.strictObject({
+    from: z.string().min(1).max(253).describe('A snapshot, a member, or an etcd disk that was kept'),
+    dryRun: z.boolean().default(false).describe('Only verify it, and say what would be replaced'),
+  }),
+);
 
 // These answer only when their work has ended. The server limits how long a request takes to arrive, and nothing more.
 
@@ -15,6 +23,7 @@ export function snapshotRoutes(app: Routes, operations: Operations): void {
     '/v1/snapshots',
     {
       schema: {
+        operationId: 'listSnapshots',
         summary: 'List etcd snapshots, on the host and in S3, oldest first',
         response: { 200: snapshotListSchema, ...problems },
       },
@@ -27,6 +36,7 @@ export function snapshotRoutes(app: Routes, operations: Operations): void {
     {
       preHandler: rejectBody(),
       schema: {
+        operationId: 'createSnapshot',
         summary: 'Take an etcd snapshot; answers once it is verified, which can take minutes',
         querystring: noQuery,
         response: { 200: takenSnapshotSchema, ...problems },
@@ -39,12 +49,10 @@ export function snapshotRoutes(app: Routes, operations: Operations): void {
     '/v1/restore',
     {
       schema: {
+        operationId: 'restoreCluster',
         summary: 'Restore the cluster; answers once the source is verified, which can take minutes',
         querystring: noQuery,
-        body: z.strictObject({
-          from: z.string().min(1).max(253).describe('A snapshot, a member, or an etcd disk that was kept'),
-          dryRun: z.boolean().default(false).describe('Only verify it, and say what would be replaced'),
-        }),
+        body: restoreBody,
         response: { 200: restoreResourceSchema, 202: restoreResourceSchema, ...problems },
       },
     },

@@ -1,14 +1,19 @@
 import { z } from 'zod';
 import { statusResourceSchema } from '../../model/formats/api-resources.ts';
 import { type Operations, Refusal } from '../../model/ports/operations.ts';
-import { problems, type Routes } from '../schemas.ts';
+import { named, problems, type Routes } from '../schemas.ts';
 
-const ok = { 200: z.object({ ok: z.boolean() }), ...problems };
+const ok = { 200: named('Health', z.object({ ok: z.boolean() })), ...problems };
+const metricsText = named('Metrics', z.string());
+const document = named('OpenApiDocument', z.looseObject({}));
 
 export function systemRoutes(app: Routes, operations: Operations): void {
   app.get(
     '/healthz',
-    { config: { access: 'open' }, schema: { summary: 'Whether the daemon is alive', response: ok } },
+    {
+      config: { access: 'open' },
+      schema: { operationId: 'getLiveness', summary: 'Whether the daemon is alive', response: ok },
+    },
     () => ({
       ok: true,
     }),
@@ -18,7 +23,11 @@ export function systemRoutes(app: Routes, operations: Operations): void {
     '/readyz',
     {
       config: { access: 'open' },
-      schema: { summary: 'Whether it has observed the world once', response: ok },
+      schema: {
+        operationId: 'getReadiness',
+        summary: 'Whether it has observed the world once',
+        response: ok,
+      },
     },
     () => {
       if (operations.ready()) return { ok: true };
@@ -30,9 +39,10 @@ export function systemRoutes(app: Routes, operations: Operations): void {
     '/metrics',
     {
       schema: {
+        operationId: 'getMetrics',
         summary: 'Metrics for Prometheus',
         response: {
-          200: { description: 'The metrics', content: { 'text/plain': { schema: z.string() } } },
+          200: { description: 'The metrics', content: { 'text/plain': { schema: metricsText } } },
           ...problems,
         },
       },
@@ -43,12 +53,23 @@ export function systemRoutes(app: Routes, operations: Operations): void {
     },
   );
 
-  app.get('/openapi.json', { schema: { summary: 'This document' } }, () => app.swagger());
+  app.get(
+    '/openapi.json',
+    {
+      schema: {
+        operationId: 'getOpenApi',
+        summary: 'This document',
+        response: { 200: document, ...problems },
+      },
+    },
+    () => ({ ...app.swagger() }),
+  );
 
   app.get(
     '/v1/status',
     {
       schema: {
+        operationId: 'getStatus',
         summary: 'Services, pools and warnings',
         response: { 200: statusResourceSchema, ...problems },
       },

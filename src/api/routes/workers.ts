@@ -5,12 +5,12 @@ import { rejectBody } from '../middleware/json-body.ts';
 import {
   flag,
   ifMatchId,
-  listOf,
   matchesId,
   nameParams,
   noQuery,
   problems,
   type Routes,
+  workerList,
 } from '../schemas.ts';
 
 const ifMatch = ifMatchId('worker');
@@ -29,9 +29,10 @@ export function workerRoutes(app: Routes, operations: Operations): void {
     '/v1/workers',
     {
       schema: {
+        operationId: 'listWorkers',
         summary: 'List workers',
         querystring: z.strictObject({ pool: z.string().optional() }),
-        response: { 200: listOf(workerResourceSchema), ...problems },
+        response: { 200: workerList, ...problems },
       },
     },
     ({ query }) => {
@@ -46,6 +47,7 @@ export function workerRoutes(app: Routes, operations: Operations): void {
     '/v1/workers/:name',
     {
       schema: {
+        operationId: 'getWorker',
         summary: 'Show a worker',
         params: nameParams,
         response: { 200: workerResourceSchema, ...problems },
@@ -63,6 +65,7 @@ export function workerRoutes(app: Routes, operations: Operations): void {
     {
       preHandler: rejectBody('put options in the query, as in ?shrink=true'),
       schema: {
+        operationId: 'deleteWorker',
         summary: 'Drain and remove a worker',
         params: nameParams,
         headers: ifMatch,
@@ -85,6 +88,7 @@ export function workerRoutes(app: Routes, operations: Operations): void {
     {
       preHandler: rejectBody(),
       schema: {
+        operationId: 'replaceWorker',
         summary: "Replace a worker, within its pool's rollout limits",
         params: nameParams,
         headers: ifMatch,
@@ -105,6 +109,7 @@ export function workerRoutes(app: Routes, operations: Operations): void {
     {
       preHandler: rejectBody(),
       schema: {
+        operationId: 'protectWorker',
         summary: 'Keep a worker from all automatic removal, and call off its drain',
         params: nameParams,
         headers: ifMatch,
@@ -127,6 +132,7 @@ export function workerRoutes(app: Routes, operations: Operations): void {
     {
       preHandler: rejectBody(),
       schema: {
+        operationId: 'unprotectWorker',
         summary: 'End the protection of a worker',
         params: nameParams,
         headers: ifMatch,

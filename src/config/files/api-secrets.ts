@@ -4,30 +4,17 @@ import { readText } from '../../common/text.ts';
 import { MAX_KEY_FILE_BYTES } from '../defaults.ts';
 import type { ConfigDocument } from '../document.ts';
 import type { ConfigFile } from '../schema/config-file.ts';
+import { type ApiTokens, readApiTokens } from './api-tokens.ts';
 
 /** The secrets whose files the config names. The daemon generates the rest. */
-export interface ApiSecrets {
-  token?: string;
-  readToken?: string;
+export interface ApiSecrets extends ApiTokens {
   tls?: KeyPair;
 }
 
-export const MIN_TOKEN_LENGTH = 20;
-
-export function readApiSecrets(
-  document: ConfigDocument,
-  { listen, tokenFile, readTokenFile, tls }: ConfigFile['api'],
-): ApiSecrets {
-  if (!listen) return {};
-  const tokenIn = (key: string, file?: string): string | undefined =>
-    file && document.tryRead(['api', key], () => readToken(document.resolvePath(file)));
-  const secrets = {
-    token: tokenIn('tokenFile', tokenFile),
-    readToken: tokenIn('readTokenFile', readTokenFile),
-  };
-  if (secrets.token && secrets.token === secrets.readToken)
-    document.addError(['api', 'readTokenFile'], 'holds the same token as tokenFile');
-  const { certFile, keyFile } = tls ?? {};
+export function readApiSecrets(document: ConfigDocument, api: ConfigFile['api']): ApiSecrets {
+  const secrets = readApiTokens(document, api);
+  if (!api.listen) return secrets;
+  const { certFile, keyFile } = api.tls ?? {};
   if ((certFile === undefined) !== (keyFile === undefined))
     document.addError(['api', 'tls'], 'certFile and keyFile go together');
   if (certFile === undefined || keyFile === undefined) return secrets;
@@ -37,14 +24,6 @@ export function readApiSecrets(
       readKeyPair(document.resolvePath(certFile), document.resolvePath(keyFile)),
     ),
   };
-}
-
-export function readToken(path: string): string {
-  const token = readText(path, MAX_KEY_FILE_BYTES).trim();
-  if (token.length >= MIN_TOKEN_LENGTH && /^[!-~]{1,1024}$/.test(token)) return token;
-  throw new Error(
-    `${path} must hold one token of ${MIN_TOKEN_LENGTH} or more ASCII characters with no space, as from \`openssl rand -hex 32\``,
-  );
 }
 
 export function readKeyPair(certFile: string, keyFile: string): KeyPair {

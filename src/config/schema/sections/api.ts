@@ -8,6 +8,19 @@ const certificateFiles = {
   keyFile: key(v.text.optional(), 'inPlace', 'Its key.'),
 };
 
+/** Events and docs have these words for other callers. */
+const RESERVED_NAMES = ['full', 'read', 'read-only', 'socket'];
+
+const tokenName = v.shortName.refine(
+  (name) => !RESERVED_NAMES.includes(name),
+  'this name stands for another caller, so events would be unclear; name the token after its user',
+);
+
+const namedToken = z.strictObject({
+  file: key(v.text.optional(), 'inPlace', 'Its secret. Default: api-tokens/NAME.token, made in stateDir.'),
+  scale: key(z.array(v.text).prefault([]), 'inPlace', 'The pools that it may scale.'),
+});
+
 export const api = z.strictObject({
   socket: key(
     v.text.prefault(DEFAULT_SOCKET),
@@ -28,6 +41,11 @@ export const api = z.strictObject({
     v.text.optional(),
     'inPlace',
     'The token for reading. Default: api-read.token, made in stateDir.',
+  ),
+  tokens: key(
+    z.record(tokenName, namedToken).optional(),
+    'inPlace',
+    'Named tokens, which read, and scale only the pools that they list.',
   ),
   tls: key(
     z.strictObject(certificateFiles).optional(),
