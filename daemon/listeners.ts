@@ -53,7 +53,7 @@ export async function listenOnNetwork(
   await grpc.start(grpcTls());
   return {
     reconfigure: (next) => {
-      if (next.config.api.listen) forApi = next;
+      forApi = next.config.api.listen ? next : withoutNamedTokens(forApi);
       if (next.config.autoscaler.externalGrpc) forGrpc = next;
       tcp.current?.reconfigure(forApi.config, forApi.credentials.api ?? {});
       void tcp.renew(apiTls());
@@ -62,4 +62,9 @@ export async function listenOnNetwork(
     failure: () => tcp.failure ?? grpc.failure,
     close: async () => void (await Promise.all([tcp.close(), grpc.close()])),
   };
+}
+
+/** A config with no `api.listen` has none, and to revoke one takes no restart. */
+function withoutNamedTokens({ config, credentials }: Settings): Settings {
+  return { credentials, config: { ...config, api: { ...config.api, tokens: undefined } } };
 }

@@ -126,7 +126,7 @@ export class ConfigDocument {
     return undefined;
   }
 
-  /** A key with no value counts as absent, except that a bare host, network, image or pool takes its defaults. */
+  /** A key with no value counts as absent, except that a bare host, network, image, pool or token takes its defaults. */
   #normalised(value: unknown, path: KeyPath): unknown {
     // In a chart's values, a null unsets a default.
     if (path[0] === 'components' && path.slice(2).includes('values')) return value;
@@ -136,7 +136,7 @@ export class ConfigDocument {
     }
     if (Array.isArray(value)) return value.map((item, index) => this.#normalised(item, [...path, index]));
     if (!isMapping(value)) return value;
-    const named = path.length === 1 && ['hosts', 'networks', 'images', 'pools'].includes(String(path[0]));
+    const named = ['hosts', 'networks', 'images', 'pools', 'api.tokens'].includes(path.join('.'));
     const entries = Object.entries(value).filter(([, item]) => named || item !== null);
     return Object.fromEntries(
       entries.map(([key, item]) => [key, this.#normalised(item ?? {}, [...path, key])]),

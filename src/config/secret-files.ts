@@ -5,6 +5,7 @@ import { type KeyPath, keysAt } from './schema/key-paths.ts';
 const SECRET_KEY = /^(kubeconfig|(key|secret|password|token|readToken|url|credentials|passphrase)File)$/;
 /** A signing key's public half. */
 const PUBLIC = 'site.packages.keyFile';
+const NAMED_TOKEN = /^api\.tokens\.[^.]+\.file$/;
 /** These name a secret's file among other things, which are checked together with it. */
 const WITH_SECRET = /^(tls|key|uri)$/;
 
@@ -15,13 +16,17 @@ export function secretFilesOf(file: ConfigFile): string[] {
       const path = [...at, key];
       if (typeof item !== 'string') return under(item, path);
       // A chart's values and the like may have keys of the same name.
-      return SECRET_KEY.test(key) && keysAt(at).includes(key) && path.join('.') !== PUBLIC ? item : [];
+      return namesSecret(path) && keysAt(at).includes(key) ? item : [];
     });
   return under(file, []);
 }
 
 /** Whether reading what this key names means reading a secret. */
 export function leadsToSecret(path: KeyPath): boolean {
-  const key = String(path.at(-1));
-  return (SECRET_KEY.test(key) || WITH_SECRET.test(key)) && path.join('.') !== PUBLIC;
+  return namesSecret(path) || WITH_SECRET.test(String(path.at(-1)));
+}
+
+function namesSecret(path: KeyPath): boolean {
+  const key = path.join('.');
+  return (SECRET_KEY.test(String(path.at(-1))) && key !== PUBLIC) || NAMED_TOKEN.test(key);
 }

@@ -184,9 +184,19 @@ await t.test('the sandbox opens for what the config needs, and no further', asyn
   t.notMatch(await succeeds('reload', '--yes'), /has changed, and|drover install/);
   writeFileSync(inside(TOKEN), tokens[1]);
   t.match(await succeeds('reload', '--yes'), /api.tokenFile +its file has changed: applied in place/);
-  // A new token ends the connections that are open a moment later.
-  await new Promise((done) => setTimeout(done, 300));
   t.same([await answer(tokens[0]), await answer(tokens[1])], [401, 200]);
+
+  const named = ['first', 'second'].map((word) => `${word}-0123456789-abcdefghij`);
+  configure({ 'api.tokens': { own: { file: 'own.token' }, made: {} } });
+  for (const token of named) {
+    writeFileSync(inside('/etc/drover/own.token'), token, { mode: 0o600 });
+    t.notMatch(await succeeds('reload', '--yes'), /restart|drover install/);
+  }
+  named.push(readFileSync(inside('/var/lib/drover/api-tokens/made.token'), 'utf8').trim());
+  t.same(await Promise.all(named.map(answer)), [401, 200, 200], 'named tokens are added and replaced');
+  configure({ 'api.tokens': {} });
+  await succeeds('reload', '--yes');
+  t.same(await Promise.all(named.map(answer)), [401, 401, 401], 'and revoked');
 
   chmodSync(inside(TOKEN), 0o644);
   const again = await succeeds('install');

@@ -7,6 +7,7 @@ import { Fault, messageOf } from '../../common/fault.ts';
 import { isAccessible } from '../../common/file-access.ts';
 import { type FileSource, readFromDisk, withFileSource } from '../../common/file-source.ts';
 import { READER_VARIABLE } from '../../common/systemd-credentials.ts';
+import { checkMadeTokens } from '../../config/files/api-tokens.ts';
 import { type LoadedConfig, loadConfig } from '../load.ts';
 import type { NamedFiles } from './collect.ts';
 
@@ -30,6 +31,7 @@ export async function loadDaemonConfig(configPath: string): Promise<DaemonConfig
     return offer;
   };
   const loaded = withFileSource(source, () => loadConfig(configPath));
+  checkMadeTokens(loaded.config, loaded.credentials.api);
   loaded.config.filesRead?.push(...copies.keys());
   return { ...loaded, copies };
 }

@@ -6,7 +6,7 @@ import { type KeyPath, keysAt } from '../schema/key-paths.ts';
 
 /** Keys whose file must be there for the daemon to start, or whose folder it has made if it ever ran. */
 const NEEDED =
-  /^(\w+Files?|kubeconfig|stateDir|socket|source|(crdsA|a)rchive|trustedCAs|manifests|(workerS|s)nippets|template)$/;
+  /^(\w+Files?|file|kubeconfig|stateDir|socket|source|(crdsA|a)rchive|trustedCAs|manifests|(workerS|s)nippets|template)$/;
 /** Keys whose path may be on another machine or never be used, so that a config works in spite of it. */
 const OPTIONAL = /^(\w+Path|path|helm|mirror|kernel|initrd|busybox|ipxe)$/;
 

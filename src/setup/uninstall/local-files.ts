@@ -13,6 +13,7 @@ import type { Kubeconfig } from '../../cluster/client/kubeconfig.ts';
 import { messageOf } from '../../common/fault.ts';
 import type { Config } from '../../config/config.ts';
 import { DEFAULT_CONFIG } from '../../config/defaults.ts';
+import { MADE_TOKENS } from '../../config/files/api-tokens.ts';
 import { GRPC_FILES } from '../../config/files/external-grpc.ts';
 import { SIGNATURE } from '../init/config-text.ts';
 import { keyStatement } from '../init/dns.ts';
@@ -23,8 +24,8 @@ import { accountKubeconfig, accountName } from '../service-account/account.ts';
 
 /** Whatever else is in the state directory is the user's. */
 const STATE = ['drover.db', 'drover.db-wal', 'drover.db-shm', 'lock'];
-/** Bundles, machines' disk images, and Helm with its cache. */
-const WORK_FOLDERS = ['bundles', 'disks', 'helm'];
+/** Bundles, machines' disk images, Helm with its cache, and named tokens. */
+const WORK_FOLDERS = ['bundles', 'disks', 'helm', MADE_TOKENS.folder];
 const API_FILES = ['api.token', 'api-read.token', 'api.crt', 'api.key'];
 
 /** What an installation has on this machine. */
