@@ -90,6 +90,7 @@ export class Monitor {
   #onEvent(event: EventResource): void {
     const { kind, name, reason } = event;
     this.#nodeEvents.record(event);
+    if (reason === 'Requested') this.#webhook.requested(event, this.#options.config().name);
     if (reason !== 'ServiceDown') return;
     // No call is made to an unreachable host or cluster, so count the outage here. A DNS outage is a failed call.
     if (name === 'cluster' && kind === 'system') this.#metrics.countServiceError('cluster');

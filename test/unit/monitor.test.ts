@@ -407,6 +407,7 @@ t.test("the webhook's files are read as they are saved, and no mistake shows a s
       token: 'hush',
       format: 'slack',
       after: 120_000,
+      requests: false,
     },
   );
   for (const [webhook, files, message] of [
@@ -424,4 +425,25 @@ t.test("the webhook's files are read as they are saved, and no mistake shows a s
     t.match(error.message, message);
     t.notMatch(error.message, /hush|hooks\.test/i);
   }
+});
+
+t.test('requests are sent only if wanted, and give way to alerts in a full queue', async (t) => {
+  const { webhook, target, receiver, show, delivered, rows } = await startWebhook(t, {
+    limits: { queue: 2 },
+  });
+  const ask = (message) => webhook.requested({ name: 'batch', message }, 'home');
+  ask('unwanted');
+  t.equal(webhook.outbox.length, 0);
+  webhook.configure({ ...target, requests: true });
+  receiver.answer = () => 503;
+  show({ attention: [failed('general-1')] });
+  for (const message of ['first', 'second', 'PUT /scale, by the token night']) ask(message);
+  await until(() => receiver.attempts.length > 0);
+  receiver.answer = () => 200;
+  await delivered();
+  t.match(receiver.taken, [
+    { type: 'WorkerFailed' },
+    { type: 'Requested', name: 'batch', text: 'drover home: PUT /scale, by the token night' },
+  ]);
+  t.equal(rows(), 1, 'only the alert stays open');
 });

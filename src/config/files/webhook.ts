@@ -7,7 +7,7 @@ import type { ConfigFile } from '../schema/config-file.ts';
 type Settings = NonNullable<ConfigFile['notifications']['webhook']>;
 
 /** Both the URL and the token are secrets, so no message quotes either. */
-export interface WebhookTarget extends Pick<Settings, 'format' | 'after'> {
+export interface WebhookTarget extends Pick<Settings, 'format' | 'after' | 'requests'> {
   url: string;
   token: string | undefined;
 }
@@ -40,7 +40,7 @@ export function readWebhook(
   const { username, password } = new URL(url);
   if (token && (username || password))
     document.addError([...KEY_PATH, 'tokenFile'], 'cannot go with a user and password in the URL');
-  return { url, token, format: settings.format, after: settings.after };
+  return { url, token, format: settings.format, after: settings.after, requests: settings.requests };
 }
 
 function toUrl(text: string): string | undefined {

@@ -45,6 +45,7 @@ const notificationSchema = z.object({
     'NeedsAttention',
     'MemberFailed',
     'QuorumLost',
+    'Requested',
   ]),
   name: z.string(),
   message: z.string(),

@@ -92,6 +92,8 @@ export function mayPersist(
       );
     case 'NeedsAttention':
       return !clusterUp || snapshot.warmingUp;
+    case 'Requested':
+      return false;
   }
 }
 

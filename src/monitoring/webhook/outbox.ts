@@ -80,7 +80,7 @@ export class Outbox {
     this.#options.store.saveNotifications(notifications);
     for (const queued of notifications) this.#queue.add(queued);
     const excess = this.#queue.size - this.#limits.queue;
-    if (excess > 0) this.#drop([...this.#queue].slice(0, excess), 'the queue is full');
+    if (excess > 0) this.#drop([...this.#queue].sort(requestsFirst).slice(0, excess), 'the queue is full');
     if (this.#running) this.#retrySleep.interrupt();
     this.#start();
   }
@@ -169,4 +169,9 @@ export class Outbox {
     if (this.#rejected.size === 0) this.#rejectedRetry = AT_ONCE;
     this.#options.store.saveNotifications(notifications);
   }
+}
+
+/** So that a busy script does not push an alert out of a full queue. */
+function requestsFirst(a: QueuedNotification, b: QueuedNotification): number {
+  return Number(b.notification.type === 'Requested') - Number(a.notification.type === 'Requested');
 }

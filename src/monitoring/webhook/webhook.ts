@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { SECOND } from '../../common/units.ts';
 import type { WebhookTarget } from '../../config/files/webhook.ts';
+import type { EventResource } from '../../model/formats/api-resources.ts';
 import type { QueuedNotification } from '../../model/formats/monitoring.ts';
 import type { MonitoringSnapshot } from '../snapshot.ts';
 import { type Alert, alertsOf, mayPersist } from './alerts.ts';
@@ -76,6 +77,13 @@ export class Webhook {
     if (pendingSince.size > 0 || failing) this.#timer = setTimeout(() => this.evaluate(), EVALUATE_INTERVAL);
   }
 
+  /** Sends a `Requested` event, if the user wants those. It is no alert, so nothing stays open. */
+  requested({ name, message }: EventResource, installation: string): void {
+    if (!this.#target?.requests) return;
+    const queued = toQueuedNotification({ type: 'Requested', subject: name, name, message }, installation);
+    this.outbox.add([{ ...queued, open: false }]);
+  }
+
   stop(): Promise<void> {
     this.#target = undefined;
     clearTimeout(this.#timer);
@@ -93,7 +101,7 @@ export class Webhook {
 }
 
 function toQueuedNotification(
-  { type, subject, name, message: fullMessage }: Alert,
+  { type, subject, name, message: fullMessage }: Omit<Alert, 'mayBeTransient'>,
   installation: string,
 ): QueuedNotification {
   const message = fullMessage.slice(0, MAX_MESSAGE);

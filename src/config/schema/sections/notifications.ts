@@ -17,6 +17,11 @@ const webhook = z.strictObject({
     'inPlace',
     'How long a service must stay down, or a component failed, before that is sent.',
   ),
+  requests: key(
+    z.boolean().prefault(false),
+    'inPlace',
+    'Also send each change that is asked of drover, with who asked for it.',
+  ),
 });
 
 export const notifications = z.strictObject({
