@@ -3,6 +3,7 @@ import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import axe from 'axe-core';
 import t from 'tap';
+import { parse } from 'yaml';
 import { kubectl, kubeGet, run, until } from '../../lab/lab.ts';
 import { startBrowser } from '../../lab/services/browser.ts';
 import { MemoryControlPlane } from '../support/fakes/memory-control-plane.ts';
@@ -242,6 +243,33 @@ await t.test('the read-only token, from the address, on a phone: no controls and
   await phone.getByLabel('API token').waitFor();
   t.equal(await phone.evaluate('sessionStorage.length'), 0);
   await phone.close();
+});
+
+await t.test('a named token gets the size control of its own pools, and no other control', async (t) => {
+  const { pools } = parse(readFileSync(drover.configFile, 'utf8'));
+  const reload = async (changes) => {
+    drover.configure(changes);
+    t.equal((await drover.cli('reload', '--yes')).code, 0);
+  };
+  const batch = { ...pools.general, replicas: 0 };
+  await reload({ api: { tokens: { night: { scale: ['batch'] } } }, pools: { batch } });
+  await drover.cli('pause', 'batch');
+  const tab = await open(
+    `/#token=${readFileSync(join(drover.stateDir, 'api-tokens/night.token'), 'utf8').trim()}`,
+  );
+  await shows(tab.getByRole('banner'), 'Scale only');
+  t.equal(await tab.getByRole('article', { name: 'Pool general' }).locator('button, input').count(), 0);
+  await button('One more in batch', tab).click();
+  await button('Scale to 1', tab).click();
+  await shows(region('Recent events', tab), 'by the token night from 127.0.0.1');
+  await tab.getByRole('row').getByRole('link').click();
+  await region('Boot timeline', tab).waitFor();
+  t.equal(await button(/Delete|Replace|Protect/, tab).count(), 0);
+
+  await site.scale(0, 'batch');
+  await reload({ api: { tokens: undefined }, pools: { batch: undefined } });
+  await shows(tab, 'drover does not accept that token now');
+  await tab.close();
 });
 
 await t.test("a control plane's card, problems and events are shown, and only with one", async (t) => {

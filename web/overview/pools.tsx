@@ -27,7 +27,7 @@ export function Pools() {
 }
 
 function Pool({ pool }: { pool: PoolResource }) {
-  const { workers, readOnly } = useLive();
+  const { workers, readOnly, scales } = useLive();
   const { name, replicas, ready, standby, image, cpus, memory } = pool;
   const own = workers.filter((worker) => worker.pool === name && !worker.standby);
   const whole = Math.max(replicas, own.length);
@@ -60,7 +60,7 @@ function Pool({ pool }: { pool: PoolResource }) {
           );
         })}
       </div>
-      {!readOnly && <SizeControl pool={pool} />}
+      {(!readOnly || scales.includes(name)) && <SizeControl pool={pool} />}
     </article>
   );
 }

@@ -34,7 +34,7 @@ export function Dashboard({ token, onSignOut }: { token: string; onSignOut(why: 
           {live?.readOnly && (
             <span class="badge idle">
               <Icon name="lock" />
-              Read-only
+              {live.scales.length > 0 ? 'Scale only' : 'Read-only'}
             </span>
           )}
           <span role="status">
