@@ -12,7 +12,7 @@ lab_packages=(
   gpg gpg-agent apt-utils dnf rpm createrepo-c
   xorriso xz-utils bzip2 curl ca-certificates virtinst openssh-client openssh-server
   openipmi ipmitool ipxe busybox-static procps chromium fonts-inter prometheus
-  age openssl shellcheck git dbus systemd systemd-container libxml2-utils python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,requests,yaml}
+  age openssl shellcheck jq git dbus systemd systemd-container libxml2-utils python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,requests,yaml}
 )
 
 say() { echo "$*" >&2; }

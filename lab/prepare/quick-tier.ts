@@ -11,6 +11,7 @@ import { installHelm } from './tools/helm.ts';
 import { installIgnition } from './tools/ignition.ts';
 import { installKubernetes } from './tools/kubernetes.ts';
 import { installNetworkTools } from './tools/network-tools.ts';
+import { installNtfy } from './tools/ntfy.ts';
 import { installSeaweedFs } from './tools/seaweedfs.ts';
 
 try {
@@ -19,6 +20,7 @@ try {
   installGrpcurl();
   installHelm();
   installSeaweedFs();
+  installNtfy();
   buildPackages();
   installIgnition();
   installCloudInit();
