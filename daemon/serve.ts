@@ -18,6 +18,7 @@ import { digestFile } from '../src/images/download/read-and-verify.ts';
 import type { HostOptions } from '../src/libvirt/connection/host-connection.ts';
 import { LibvirtHost } from '../src/libvirt/host.ts';
 import { isAddressInUse } from '../src/local/address-probe.ts';
+import { macsAnswering } from '../src/local/arp.ts';
 import { machineName } from '../src/local/machine-id.ts';
 import { runHook } from '../src/local/run-command.ts';
 import type { NewEvent } from '../src/model/formats/records.ts';
@@ -284,6 +285,7 @@ function makeLocal(auxiliaryStore: AuxiliaryStore, bundles: BundleStore, cwd: st
       algorithm === 'sha256' ? auxiliaryStore.digestOf(path, digestFile) : digestFile(path, algorithm),
     bundles,
     isAddressInUse,
+    macsAnswering,
     run: (command, env) => runHook(command, { cwd, env }),
     keepConsole: (name, text) => auxiliaryStore.keepConsole(name, text),
   };

@@ -39,7 +39,7 @@ export interface CsrPolicyContext {
 type Requester =
   { by: 'node' | 'workerToken'; identity: NodeIdentity } | { by: 'sharedToken'; identity: null };
 
-/** Null leaves the request pending: it is somebody else's, or not yet known to be drover's. */
+/** Null leaves the request pending: it is somebody else's, or not yet known to be drover's or true. */
 export function decide(request: CsrRequest, context: CsrPolicyContext): CsrDecision | null {
   const requester = requesterOf(request, context);
   if (!requester) return null;
@@ -58,6 +58,7 @@ export function decide(request: CsrRequest, context: CsrPolicyContext): CsrDecis
     if (requester.by !== 'node') checkMayJoin(identity, context);
     checkUsages(request.usages, kind);
     checkLifetime(request);
+    if (kind === 'serving' && awaitsLease(contents, identity)) return null;
     checkExtensions(contents, kind, identity);
     const message = `${kind} certificate for ${name}, which matches drover's inventory`;
     return { ...decision, approved: true, reason: 'DroverApproved', message };
@@ -158,6 +159,12 @@ function checkLifetime({ expirationSeconds = 0 }: CsrRequest): void {
     'LifetimeTooLong',
     `expirationSeconds is ${expirationSeconds}, which is more than ${MAX_LIFETIME_DAYS} days`,
   );
+}
+
+/** A kubelet asks as soon as it has a new lease, which drover has yet to confirm. If it never can, the worker says why. */
+function awaitsLease({ altNames }: CsrContents, identity: NodeIdentity): boolean {
+  const foreign = altNames.filter((altName) => !isOwn(altName, identity));
+  return identity.leased === true && foreign.length === 1 && foreign[0]?.kind === 'iPAddress';
 }
 
 function checkExtensions(

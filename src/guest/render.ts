@@ -7,6 +7,7 @@ import { agentJoin } from './join/k3s-rke2.ts';
 import { kubeadmJoin } from './join/kubeadm.ts';
 import { kubeletJoin } from './join/kubelet.ts';
 import { bundleSetup } from './node/bundle.ts';
+import { dhcpSetup } from './node/dhcp.ts';
 import { guestAgentSetup } from './node/guest-agent.ts';
 import { joinCommandsSetup } from './node/join-commands.ts';
 import { kernelSetup } from './node/kernel.ts';
@@ -45,6 +46,7 @@ export function setupOf(guest: Guest): GuestSetup {
     networkManagerSetup(guest),
     guest.member ? memberSetup({ ...guest, member: guest.member }) : JOINS[guest.cluster.join](guest),
     standbySetup(guest),
+    dhcpSetup(guest),
     joinCommandsSetup(guest),
   );
 }

@@ -34,6 +34,7 @@ export function sampleGuest(config: Config, pool: PoolConfig, sample: SampleGues
     network: network.name,
     link: attachmentOf(network, host),
     mac: fixed?.[index]?.mac ?? `52:54:00:00:00:${index.toString(16).padStart(2, '0')}`,
+    ...(network.dhcp && { dhcp: network.dhcp }),
     addresses: FAMILIES.flatMap(
       (family) =>
         fixed?.[index]?.addresses.find((address) => familyOf(address) === family) ??

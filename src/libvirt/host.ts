@@ -162,6 +162,10 @@ export class LibvirtHost implements Hypervisor {
     return this.#changeNatNetwork(name, (cache) => deleteNatNetwork(cache, name));
   }
 
+  leaseHolders(network: string, address: string): Promise<string[]> {
+    return this.#connection.syncer().cache.context.client.call('leaseHolders', network, address);
+  }
+
   powerOn(id: string): Promise<void> {
     return this.#changeDomain(id, (cache) => domains.start(cache, id));
   }

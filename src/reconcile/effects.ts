@@ -30,6 +30,8 @@ export type Effect =
   | { kind: 'fetchBundle'; request: BundleRequest; source: BundleSource; verify: boolean }
   | { kind: 'pruneBundles'; keep: readonly BundleRequest[] }
   | { kind: 'probe'; addresses: readonly string[] }
+  | { kind: 'askArp'; address: string }
+  | { kind: 'readLease'; host: string; network: string; address: string }
   | { kind: 'runHook'; command: string | string[]; pool: string; worker: string }
   | { kind: 'ensureStorage'; host: string }
   | { kind: 'ensureNatNetwork'; host: string; network: NatNetwork }
@@ -66,6 +68,11 @@ export interface ConsolePosition {
   progress: BootProgress | null;
 }
 
+interface AddressHolders {
+  address: string;
+  macs: readonly string[];
+}
+
 interface EffectResults extends ControlPlaneResults {
   digestImage: string;
   fetchBundle: Bundle;
@@ -73,6 +80,8 @@ interface EffectResults extends ControlPlaneResults {
   checkNeeds: readonly FailureInfo[];
   /** Whether each address answered. */
   probe: ReadonlyMap<string, boolean>;
+  askArp: AddressHolders;
+  readLease: AddressHolders;
   /** Null if it passed, or else how it ended. */
   runHook: string | null;
   /** The volumes that were kept. */
@@ -118,6 +127,8 @@ const EFFECT_TEXTS: Record<EffectKind, readonly [doing: string, reason?: string,
   fetchBundle: ['fetching the bundle', 'BundleBuilt', 'built the bundle'],
   pruneBundles: ['deleting bundles that no pool needs'],
   probe: ['checking that addresses are free'],
+  askArp: ['asking the network who has its address'],
+  readLease: ['reading its DHCP lease'],
   runHook: ['running rollout.beforeDelete'],
   ensureStorage: ['setting up the storage pool', 'StorageReady', 'set up the storage pool'],
   ensureNatNetwork: ['setting up a NAT network', 'NetworkReady', 'set up a NAT network'],
@@ -196,6 +207,8 @@ export const READ_ONLY_EFFECTS: ReadonlySet<EffectKind> = new Set([
   'digestImage',
   'pruneBundles',
   'probe',
+  'askArp',
+  'readLease',
   'pingStandby',
   'pingGuest',
   'readJournal',

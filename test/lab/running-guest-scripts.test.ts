@@ -147,7 +147,7 @@ for (const [method, flavor, kubeletFile, networkFile] of CHANGES) {
     t.equal(await guest.run(undoScript(1, true)), 0, 'with nothing to undo');
     await attach('new');
     for (const _ of [1, 2])
-      t.equal(await guest.run(applyScript(1, worker, ['bundle', 'kubelet', 'nameservers'])), 0);
+      t.equal(await guest.run(applyScript(1, worker, ['bundle', 'kubelet', 'network'])), 0);
     t.match(parse(guest.read(kubeletFile)), { maxPods: 42, podLogsDir: SPECIAL_CHARACTERS });
     t.match(guest.read(networkFile), '192.0.2.53');
     t.equal(guest.read('opt/bin/kubelet'), 'new');

@@ -31,6 +31,7 @@ function firstHop({ site, cluster }: Draft): string | undefined {
 }
 
 function missingSettings(networks: Network[], host: string | undefined): string[] {
+  if (networks.some(({ dhcp }) => dhcp)) return [];
   const address = canonicalIp(host ?? '');
   const routed = networks.some((network) => FAMILIES.some((family) => network[family]?.gateway));
   const resolves = networks.some(({ nameservers }) => nameservers.length > 0);

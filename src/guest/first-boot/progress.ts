@@ -4,6 +4,7 @@ export const STEPS = {
   'write-disk': 'writing the image to its disk',
   'disk-boot': 'booting from its disk',
   'cloud-init': 'configuring the guest',
+  dhcp: 'waiting for a DHCP lease',
   site: 'applying the site settings',
   disks: 'mounting data disks and shares',
   snippets: 'running script snippets',
@@ -14,6 +15,7 @@ export const STEPS = {
   'pre-pull': 'pulling images',
   'warm-up': 'getting ready to be parked',
   park: 'waiting to be saved or woken',
+  'dhcp-again': 'waiting for a new DHCP lease',
   'before-join': 'running beforeJoin',
   kubelet: 'starting the kubelet',
   kubeadm: 'running kubeadm join',
@@ -77,5 +79,7 @@ export function describeProgress(progress: BootProgress | null): string {
   const { step, state, agentError } = progress;
   if (agentError && state !== 'failed') return AGENT_ERRORS[agentError];
   if (state === 'start') return `first-boot step ${step}: ${STEPS[step]}`;
+  if (state === 'failed' && step.startsWith('dhcp'))
+    return "no DHCP server gave it an address and a default route, so check the router and its network's bridge and vlan";
   return `first-boot step ${step} ${state === 'done' ? 'is done' : 'failed'}`;
 }

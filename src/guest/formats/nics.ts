@@ -10,15 +10,20 @@ export interface GuestNic {
   /** The first network's default route wins. */
   metric: number;
   addresses: { family: Family; cidr: string; gateway: string | undefined }[];
+  /** It asks for an IPv4 lease, and has no `addresses`. */
+  dhcp: boolean;
   nameservers: readonly string[];
+  searchDomains: readonly string[];
+  routes: readonly { to: string; via: string }[];
 }
 
 export function nicsOf({ slot, pool }: Guest): GuestNic[] {
-  return slot.nics.map(({ network: name, mac, addresses }, index) => {
+  return slot.nics.map(({ network: name, mac, addresses: known, dhcp = false }, index) => {
+    const addresses = dhcp ? [] : known;
     // The name may be an old one. A member keeps its NICs even while the list of networks is another.
     const network =
       [pool.networks[index], ...pool.networks].find(
-        (each) => each && addresses.some((address) => subnetContains(each, address)),
+        (each) => each && (dhcp ? each.dhcp : addresses.some((address) => subnetContains(each, address))),
       ) ?? pool.networks.find((each) => each.name === name);
     return {
       mac,
@@ -30,7 +35,10 @@ export function nicsOf({ slot, pool }: Guest): GuestNic[] {
         const { subnet, gateway } = network?.[family] ?? {};
         return { family, cidr: `${address}/${subnet?.prefix}`, gateway };
       }),
+      dhcp,
       nameservers: network?.nameservers ?? [],
+      searchDomains: network?.searchDomains ?? [],
+      routes: network?.routes ?? [],
     };
   });
 }

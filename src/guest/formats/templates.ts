@@ -17,7 +17,8 @@ type Variables = ReadonlyMap<string, string | { missing: string }>;
 
 function variablesOf({ name, pool, fqdn, nics }: Slot): Variables {
   const noDns = { missing: 'the config has no dns' };
-  const ofNics = nics.flatMap(({ addresses }, index) => {
+  const leased = { missing: 'its address comes by DHCP, after first boot has been written' };
+  const ofNics = nics.flatMap(({ addresses, dhcp }, index) => {
     const of = (family: string, label: string): string | { missing: string } =>
       addresses.find((address) => familyOf(address) === family) ?? { missing: `its network has no ${label}` };
     const values = {
@@ -28,7 +29,7 @@ function variablesOf({ name, pool, fqdn, nics }: Slot): Variables {
     };
     // By place and not by the network's name, which can change without a roll.
     return [...(index === 0 ? [''] : []), `nic${index + 1}.`].flatMap((prefix) =>
-      Object.entries(values).map(([key, value]) => [prefix + key, value] as const),
+      Object.entries(values).map(([key, value]) => [prefix + key, dhcp ? leased : value] as const),
     );
   });
   const names = { name, pool, fqdn: fqdn ?? noDns, domain: fqdn?.slice(name.length + 1) ?? noDns };

@@ -1,10 +1,10 @@
 import { Fault } from '../../common/fault.ts';
 import { toJson } from '../../common/json.ts';
 import { kubernetesRelease } from '../../common/kubernetes/version.ts';
-import { nodeAddresses } from '../../model/formats/worker.ts';
 import type { StepName } from '../first-boot/progress.ts';
 import { combineSetups, type Guest, type GuestFile, type GuestSetup, providerIdFor } from '../guest.ts';
 import { CONTAINERD_SOCKET, containerdSetup } from '../node/containerd.ts';
+import { kubeletNodeIp } from '../node/dhcp.ts';
 import { toYaml } from '../yaml.ts';
 import { LINK_RESOLV, RESOLV } from './kubelet/resolv-conf.ts';
 import { KUBELET_CONFIG, kubeletSettings } from './kubelet/settings.ts';
@@ -142,7 +142,7 @@ function joinConfiguration(guest: Guest): object {
 export function nodeRegistration({ slot, labels, taints, pool, version }: Guest): object {
   const { minor } = kubernetesRelease(version);
   const flags = {
-    'node-ip': nodeAddresses(slot).join(),
+    'node-ip': kubeletNodeIp(slot),
     'node-labels': Object.entries(labels)
       .map(([key, value]) => `${key}=${value}`)
       .join(),

@@ -1,7 +1,8 @@
-import { nodeAddresses, providerIdOf } from '../../model/formats/worker.ts';
+import { providerIdOf } from '../../model/formats/worker.ts';
 import type { GuestFile } from '../guest.ts';
 import { combineSetups, type FirstBootStep, type Guest, type GuestSetup } from '../guest.ts';
 import { CONTAINERD_SOCKET, containerdSetup } from '../node/containerd.ts';
+import { kubeletNodeIp } from '../node/dhcp.ts';
 import { WOKEN_FILE } from '../node/standby.ts';
 import { toYaml } from '../yaml.ts';
 import { containerKubelet } from './kubelet/container.ts';
@@ -122,7 +123,7 @@ function kubeletFlags({ slot, labels }: Guest): string[] {
     `--bootstrap-kubeconfig=${BOOTSTRAP}`,
     '--kubeconfig=/etc/kubernetes/kubelet.conf',
     `--hostname-override=${slot.name}`,
-    `--node-ip=${nodeAddresses(slot).join()}`,
+    `--node-ip=${kubeletNodeIp(slot)}`,
     // One a line, since Ignition refuses a unit with a long one.
     ...Object.entries(labels).map(([key, value]) => `--node-labels=${key}=${value}`),
   ];

@@ -10,7 +10,7 @@ import { UNPACK_BUNDLE } from '../node/bundle.ts';
 import { AWAIT_BOOT, quote, RETRY } from '../shell.ts';
 import { toYaml } from '../yaml.ts';
 
-export type GuestPart = 'bundle' | 'kubelet' | 'nameservers';
+export type GuestPart = 'bundle' | 'kubelet' | 'network';
 
 export const CHANGE_LOG = '/var/log/drover-update.log';
 const BACKUPS = '/var/lib/drover/before-update';
@@ -40,10 +40,10 @@ relabel() {
 /** Safe to run again with the same `id`: the backup is made only once, and before anything else. */
 export function applyScript(id: number, guest: Guest, parts: readonly GuestPart[]): string {
   const changes: Change[] = [
-    parts.includes('nameservers') ? nameservers(guest) : {},
+    parts.includes('network') ? network(guest) : {},
     parts.includes('bundle') ? { script: UNPACK_BUNDLE } : {},
     parts.includes('kubelet') ? kubelet(guest) : {},
-    guest.cluster.join === 'kubeadm' && parts.some((part) => part !== 'nameservers') ? KUBEADM : {},
+    guest.cluster.join === 'kubeadm' && parts.some((part) => part !== 'network') ? KUBEADM : {},
   ];
   const files = changes.flatMap((change) => change.files ?? []);
   const paths = [...files.map(({ path }) => path), ...changes.flatMap(({ rewrites = [] }) => rewrites)];
@@ -106,7 +106,7 @@ function kubelet(guest: Guest): Change {
   };
 }
 
-function nameservers(guest: Guest): Change {
+function network(guest: Guest): Change {
   const { flavor } = guest.pool.image;
   if (flavor !== 'cloud-init')
     return { files: flavor === 'flatcar' ? networkdFiles(guest) : keyfiles(guest) };

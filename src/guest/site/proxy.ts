@@ -54,6 +54,7 @@ function noProxyEntries({ cluster, site, slot }: Guest): string[] {
     ...['localhost', '127.0.0.1', '::1', slot.name, '.svc', `.${cluster.domain}`],
     ...[endpoint, supervisor].map((url) => new URL(url).hostname.replace(/[[\]]/g, '')),
     ...cluster.nodes,
+    ...(slot.nics.some(({ dhcp }) => dhcp) ? PRIVATE : []),
     ...[podCIDRs, serviceCIDRs].flatMap((ranges) => (ranges.length > 0 ? ranges : PRIVATE)),
     ...(site.proxy?.noProxy ?? []),
   ];

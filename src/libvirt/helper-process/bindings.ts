@@ -171,6 +171,22 @@ export const networkPort = {
   uuid: bind('int virNetworkPortGetUUIDString(void *, void *)'),
 };
 
+koffi.struct('Lease', {
+  port: 'str',
+  expires: 'int64',
+  type: 'int',
+  mac: 'str',
+  iaid: 'str',
+  address: 'str',
+});
+const listLeases = bind('int virNetworkGetDHCPLeases(void *, str, _Out_ void **, uint)');
+
+export const lease = {
+  list: (handle: unknown, array: unknown, flags: unknown): number => listLeases(handle, null, array, flags),
+  free: libvirt.func('void virNetworkDHCPLeaseFree(void *)'),
+  read: (handle: Handle): { mac: string | null; address: string } => koffi.decode(handle, 'Lease'),
+};
+
 export const hostInterface = {
   find: bind<Handle>('void *virInterfaceLookupByName(void *, str)'),
   free: bind('int virInterfaceFree(void *)'),

@@ -1,4 +1,4 @@
-import { type Handle, listAll, NativeError, network, nullOnError, withHandle } from './bindings.ts';
+import { type Handle, lease, listAll, NativeError, network, nullOnError, withHandle } from './bindings.ts';
 import { daemonNamedIn, ERROR } from './protocol.ts';
 
 const INACTIVE_XML = 1;
@@ -45,6 +45,11 @@ export const networkOperations = {
   /** Null if there is no such network. */
   isNetworkActive: (host: Handle, name: string): boolean | null =>
     nullOnError(ERROR.noNetwork, () => withHandle(network, network.find(host, name), network.active) === 1),
+  leaseHolders: (host: Handle, name: string, address: string): string[] =>
+    withHandle(network, network.find(host, name), (handle) => listAll(lease, handle, 0, lease.read)).flatMap(
+      (each) => (each.address === address && each.mac ? each.mac.toLowerCase() : []),
+    ),
+
   editDhcpHost: (host: Handle, name: string, { command, config, index, xml }: DhcpHostEdit): number =>
     withHandle(network, network.find(host, name), (handle) =>
       network.update(handle, COMMAND[command], DHCP_HOST_SECTION, index, xml, AFFECT[config]),

@@ -12,6 +12,8 @@ const nicSchema = z.object({
   mac: z.string(),
   /** Canonical, IPv4 first. */
   addresses: z.array(z.string()),
+  /** Its guest asks a DHCP server. The first NIC's `addresses` then has the lease, once drover has confirmed it. */
+  dhcp: z.literal(true).optional(),
 });
 
 /** A worker's name, host and addresses, which can outlast the instance that fills the slot. */
@@ -248,6 +250,16 @@ export function providerIdOf(id: string): string {
 /** The addresses of the worker's Node and DNS name. */
 export function nodeAddresses(slot: Slot): string[] {
   return slot.nics[0]?.addresses ?? [];
+}
+
+/** Its Node's address comes from a DHCP server. */
+export function isLeased(slot: Slot): boolean {
+  return slot.nics[0]?.dhcp === true;
+}
+
+/** The NICs whose addresses drover chooses. */
+export function staticNics({ nics }: Slot): Nic[] {
+  return nics.filter(({ dhcp }) => !dhcp);
 }
 
 export function allAddresses(slot: Slot): string[] {

@@ -156,6 +156,8 @@ export interface NodeIdentity {
   /** The DNS names and addresses that its serving certificate may carry. */
   dnsNames: readonly string[];
   addresses: readonly string[];
+  /** Its address comes by DHCP, so a request for another one may only be early. */
+  leased?: boolean;
   /** Null for one of `knownNodes`. */
   worker: { providerID: string; tokenId: string; joined: boolean; leaving: boolean } | null;
 }

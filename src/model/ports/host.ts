@@ -66,6 +66,8 @@ export interface DhcpReservations {
   /** Only for those NICs that are on a libvirt network which serves DHCP. */
   reserve(nics: readonly Nic[]): Promise<void>;
   release(nics: readonly Nic[]): Promise<void>;
+  /** Read-only. The MACs to which that network's DHCP server has leased the address. */
+  leaseHolders(network: string, address: string): Promise<string[]>;
 }
 
 /** A capability: a worker can be saved to disk and woken. */

@@ -43,6 +43,11 @@ const HANDLERS: {
         addresses.map(async (address) => [address, await local.isAddressInUse(address)] as const),
       ),
     ),
+  askArp: async ({ address }, { local }) => ({ address, macs: await local.macsAnswering(address) }),
+  readLease: async ({ host: name, network, address }, { host }) => ({
+    address,
+    macs: await capableOf(host(name), 'leaseHolders').leaseHolders(network, address),
+  }),
   runHook: ({ command, pool, worker }, { local }) =>
     local.run(command, { DROVER_POOL: pool, DROVER_WORKER: worker }),
 

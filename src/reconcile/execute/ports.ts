@@ -12,6 +12,8 @@ export interface LocalSystem {
   bundles: Bundles;
   /** Whether something on the network has this address. */
   isAddressInUse(address: string): Promise<boolean>;
+  /** Every MAC that answers for an IPv4 address. Rejects if this machine is not on its subnet. */
+  macsAnswering(address: string): Promise<string[]>;
   /** Resolves to null if the command exits 0, or else to how it ended. */
   run(command: string | string[], env: Record<string, string>): Promise<string | null>;
   keepConsole(name: string, log: Buffer): void;

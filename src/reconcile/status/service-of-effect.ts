@@ -20,6 +20,7 @@ const SERVICES: Record<Exclude<Effect, { host: string }>['kind'], ServiceKind | 
   fetchBundle: undefined,
   pruneBundles: undefined,
   probe: undefined,
+  askArp: undefined,
   runHook: undefined,
   addLearner: 'cluster',
   promote: 'cluster',

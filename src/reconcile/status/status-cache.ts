@@ -5,7 +5,7 @@ import type { NewEvent } from '../../model/formats/records.ts';
 import { isVmId } from '../../model/formats/records.ts';
 import type { Verdict } from '../../model/formats/verdict.ts';
 import type { Slot } from '../../model/formats/worker.ts';
-import { allAddresses, providerIdOf } from '../../model/formats/worker.ts';
+import { allAddresses, isLeased, providerIdOf } from '../../model/formats/worker.ts';
 import type { ClusterFacts, CsrAllowlist, NodeIdentity } from '../../model/ports/cluster.ts';
 import type { Pass } from '../pass.ts';
 import { hostStateOf } from '../plan/host/state.ts';
@@ -191,6 +191,7 @@ function csrAllowlistOf({ pass, observedWorkers }: Plan): CsrAllowlist {
       const joined = joinedAt !== null || node !== undefined;
       return {
         ...namesAndAddressesOf(slot),
+        ...(isLeased(slot) && { leased: true }),
         worker: { providerID: providerIdOf(id), tokenId, joined, leaving: Boolean(failure || removal) },
       };
     },

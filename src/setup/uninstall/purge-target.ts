@@ -25,6 +25,7 @@ import { readKeyVolumes, removeMembers } from './members.ts';
 import { removeNatNetworks } from './nat-networks.ts';
 import { type OwnedResources, readState, requireObserved, SILENT_LOG } from './owned-resources.ts';
 import { removeWorkers, UNMANAGED_MEMBERS } from './workers.ts';
+import { macsAnswering } from '../../local/arp.ts';
 
 export interface PurgeOptions {
   dns: Dns | undefined;
@@ -177,6 +178,7 @@ export class PurgeTarget {
         digest: digestFile,
         bundles: new BundleStore(config.stateDir),
         isAddressInUse,
+      macsAnswering,
         run: (command, env) => runHook(command, { cwd: folder, env }),
         keepConsole() {},
       };

@@ -34,6 +34,12 @@ export function addSsh(program: Command, context: CommandContext): void {
       const client = await connect(context);
       const vm = await findVm(client, name);
       const { id, addresses } = 'member' in vm ? vm.member : vm.worker;
+      const [address] = addresses;
+      if (!address)
+        throw new Fault(
+          'NoAddress',
+          `${name} has no confirmed DHCP lease; \`drover console ${name} --attach\` logs in without one`,
+        );
       const owner =
         'member' in vm ? vm.plane : await client.call<PoolResource>(pathOf('pools', vm.worker.pool));
       const user = login ?? owner.sshUser;
@@ -48,7 +54,7 @@ export function addSsh(program: Command, context: CommandContext): void {
         ...options.flatMap((each) => ['-o', each]),
         ...(user ? ['-l', user] : []),
         ...(identity ? ['-i', identity] : []),
-        ...['--', addresses[0] ?? '', ...command],
+        ...['--', address, ...command],
       ];
       const { spawn } = await import('node:child_process');
       const [status] = await once(spawn('ssh', args, { stdio: 'inherit', env: context.env }), 'exit').catch(

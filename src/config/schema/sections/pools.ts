@@ -31,7 +31,7 @@ const rollout = z.strictObject({
   strategy: key(
     v.oneOf('replace', 'inPlace').prefault('replace'),
     'inPlace',
-    'inPlace: restart the same VM for a change of cpus, memory, disk sizes, nameservers, kubelet or version.',
+    'inPlace: restart the same VM for a change of cpus, memory, disk sizes, resolvers, routes, kubelet or version.',
   ),
   trigger: key(
     v.oneOf('auto', 'manual').prefault('auto'),

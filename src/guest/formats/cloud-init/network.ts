@@ -12,19 +12,12 @@ const DEFAULT_ROUTES = { ipv4: '0.0.0.0/0', ipv6: '::0/0' };
 /** Network config of version 2, which cloud-init converts for whatever manages the image's network. */
 export function networkConfig(guest: Guest): object {
   const [ethernets, vlans]: [Record<string, object>, Record<string, object>] = [{}, {}];
-  for (const [index, { mac, mtu, vlan, metric, addresses, nameservers }] of nicsOf(guest).entries()) {
+  for (const [index, each] of nicsOf(guest).entries()) {
+    const { mac, mtu, vlan } = each;
     const port = portName(index);
-    const routes = addresses.flatMap(({ family, gateway }) =>
-      gateway === undefined ? [] : { to: DEFAULT_ROUTES[family], via: gateway, metric },
-    );
     const common = { dhcp4: false, dhcp6: false, ...(mtu !== undefined && { mtu }) };
     const nic = { match: { macaddress: mac }, 'set-name': port, ...common };
-    const settings = {
-      addresses: addresses.map(({ cidr }) => cidr),
-      ...(routes.length > 0 && { routes }),
-      // No search domain: pods would inherit it, and a wildcard in the zone would capture their lookups.
-      ...(nameservers.length > 0 && { nameservers: { addresses: nameservers } }),
-    };
+    const settings = addressing(each);
     if (vlan === undefined) ethernets[port] = { ...nic, ...settings };
     else {
       // The untagged network's router must not give the port an address or a route.
@@ -33,6 +26,29 @@ export function networkConfig(guest: Guest): object {
     }
   }
   return { version: 2, ethernets, ...(Object.keys(vlans).length > 0 && { vlans }) };
+}
+
+function addressing({ metric, addresses, dhcp, nameservers, searchDomains, routes: more }: GuestNic): object {
+  const defaults = addresses.flatMap(({ family, gateway }) =>
+    gateway === undefined ? [] : { to: DEFAULT_ROUTES[family], via: gateway },
+  );
+  const routes = [...defaults, ...more].map((route) => ({ ...route, metric }));
+  const resolver = {
+    ...(nameservers.length > 0 && { addresses: nameservers }),
+    // The zone is no search domain by default: pods would inherit it, and a wildcard there would capture their lookups.
+    ...(searchDomains.length > 0 && { search: searchDomains }),
+  };
+  const lease = {
+    dhcp4: true,
+    // By default networkd asks under an id that is new with each instance, and the router would take it for another.
+    'dhcp-identifier': 'mac',
+    'dhcp4-overrides': { 'route-metric': metric, ...(nameservers.length > 0 && { 'use-dns': false }) },
+  };
+  return {
+    ...(dhcp ? lease : { addresses: addresses.map(({ cidr }) => cidr) }),
+    ...(routes.length > 0 && { routes }),
+    ...(Object.keys(resolver).length > 0 && { nameservers: resolver }),
+  };
 }
 
 /**
@@ -71,10 +87,10 @@ export function networkFixupScript(guest: Guest): string {
   return [NAME_PORT, ...names, ...(profiles.length > 0 ? [DISABLE_DHCP, ...profiles] : [])].join('');
 }
 
-function disableDhcp({ vlan, addresses }: GuestNic, port: string): string[] {
+function disableDhcp({ vlan, addresses, dhcp }: GuestNic, port: string): string[] {
   const addressed = vlan === undefined ? port : `${port}.${vlan}`;
   const bare = FAMILIES.map((family) => `${family}.method disabled`).join(' ');
-  const hasIpv4 = addresses.some(({ family }) => family === 'ipv4');
+  const hasIpv4 = dhcp || addresses.some(({ family }) => family === 'ipv4');
   return [
     ...(vlan === undefined ? [] : [`disable_dhcp ${port} ${addressed} ${bare}\n`]),
     ...(hasIpv4 ? [] : [`disable_dhcp ${addressed} ${addressed} ipv4.method disabled\n`]),

@@ -30,23 +30,32 @@ export function keyfiles(guest: Guest): GuestFile[] {
   });
 }
 
-function keyfileFamily({ addresses, nameservers, metric }: GuestNic, family: Family): string {
-  const address = addresses.find((each) => each.family === family);
-  if (!address) return section(family, `method=${family === 'ipv4' ? 'disabled' : 'ignore'}`);
-  const dns = nameservers.filter((server) => familyOf(server) === family);
+function keyfileFamily(nic: GuestNic, family: Family): string {
+  const address = nic.addresses.find((each) => each.family === family);
+  const dhcp = nic.dhcp && family === 'ipv4';
+  if (!address && !dhcp) return section(family, `method=${family === 'ipv4' ? 'disabled' : 'ignore'}`);
+  const dns = nic.nameservers.filter((server) => familyOf(server) === family);
+  const routes = nic.routes.filter(({ to }) => familyOf(to) === family);
   return section(
     family,
-    'method=manual',
+    `method=${dhcp ? 'auto' : 'manual'}`,
     'may-fail=false',
-    `address1=${address.cidr}`,
-    address.gateway && `gateway=${address.gateway}`,
-    `route-metric=${metric}`,
+    address && `address1=${address.cidr}`,
+    address?.gateway && `gateway=${address.gateway}`,
+    // The largest timeout means none: after a power cut the router may be the last to return.
+    ...(dhcp
+      ? ['dhcp-client-id=mac', 'dhcp-timeout=2147483647', dns.length > 0 && 'ignore-auto-dns=true']
+      : []),
+    `route-metric=${nic.metric}`,
+    ...routes.map(({ to, via }, index) => `route${index + 1}=${to},${via}`),
     dns.length > 0 && `dns=${dns.join(';')};`,
+    nic.searchDomains.length > 0 && `dns-search=${nic.searchDomains.join(';')};`,
   );
 }
 
 export function networkdFiles(guest: Guest): GuestFile[] {
-  return nicsOf(guest).flatMap(({ mac, mtu, vlan, metric, addresses, nameservers }, index) => {
+  return nicsOf(guest).flatMap((nic, index) => {
+    const { mac, mtu, vlan } = nic;
     const file = (ending: string, ...sections: string[]): GuestFile => ({
       path: `/etc/systemd/network/10-drover-${index}${ending}`,
       mode: 0o644,
@@ -55,16 +64,7 @@ export function networkdFiles(guest: Guest): GuestFile[] {
     // A bridge or VLAN on top of it has the same address.
     const port = section('Match', `MACAddress=${mac}`, 'Type=ether');
     const size = mtu === undefined ? [] : [section('Link', `MTUBytes=${mtu}`)];
-    const addressing = [
-      section(
-        'Network',
-        ...addresses.map(({ cidr }) => `Address=${cidr}`),
-        ...nameservers.map((server) => `DNS=${server}`),
-      ),
-      ...addresses.flatMap(({ gateway }) =>
-        gateway ? section('Route', `Gateway=${gateway}`, `Metric=${metric}`) : [],
-      ),
-    ];
+    const addressing = networkdAddressing(nic);
     if (vlan === undefined) return file('.network', port, ...size, ...addressing);
     const name = `vlan${index}.${vlan}`;
     const bare = section('Network', `VLAN=${name}`, 'LinkLocalAddressing=no', 'IPv6AcceptRA=no');
@@ -74,4 +74,31 @@ export function networkdFiles(guest: Guest): GuestFile[] {
       file('-vlan.network', section('Match', `Name=${name}`), ...size, ...addressing),
     ];
   });
+}
+
+function networkdAddressing({
+  metric,
+  addresses,
+  dhcp,
+  nameservers,
+  searchDomains,
+  routes,
+}: GuestNic): string[] {
+  const lease = ['ClientIdentifier=mac', `RouteMetric=${metric}`, nameservers.length > 0 && 'UseDNS=no'];
+  return [
+    section(
+      'Network',
+      dhcp && 'DHCP=ipv4',
+      ...addresses.map(({ cidr }) => `Address=${cidr}`),
+      ...nameservers.map((server) => `DNS=${server}`),
+      searchDomains.length > 0 && `Domains=${searchDomains.join(' ')}`,
+    ),
+    ...(dhcp ? [section('DHCPv4', ...lease)] : []),
+    ...addresses.flatMap(({ gateway }) =>
+      gateway ? section('Route', `Gateway=${gateway}`, `Metric=${metric}`) : [],
+    ),
+    ...routes.map(({ to, via }) =>
+      section('Route', `Destination=${to}`, `Gateway=${via}`, `Metric=${metric}`),
+    ),
+  ];
 }

@@ -1,6 +1,6 @@
 // What agents and servers share, since a server is an agent too.
 import { Fault } from '../../../common/fault.ts';
-import { nodeAddresses } from '../../../model/formats/worker.ts';
+import { isLeased, nodeAddresses } from '../../../model/formats/worker.ts';
 import { combineSetups, type Guest, type GuestFile, type GuestSetup, providerIdFor } from '../../guest.ts';
 import { tlsFiles } from '../../site/registries.ts';
 import { toYaml } from '../../yaml.ts';
@@ -67,7 +67,8 @@ function registration(guest: Guest, kubeletArgs: string[]): Options {
   const { slot, labels, taints } = guest;
   return {
     'node-name': slot.name,
-    'node-ip': nodeAddresses(slot).join(),
+    // Without one it takes the address of its default route, each time that it starts.
+    ...(!isLeased(slot) && { 'node-ip': nodeAddresses(slot).join() }),
     'node-label': Object.entries(labels).map(([key, value]) => `${key}=${value}`),
     'node-taint': taints.map(({ key, value, effect }) => `${key}${value ? `=${value}` : ''}:${effect}`),
     'kubelet-arg': [`provider-id=${providerIdFor(guest)}`, ...kubeletArgs],

@@ -181,7 +181,7 @@ export class SlotAllocator {
     }
     const others = vmsIn(this.#pass.world.records).filter(({ id }) => id !== predecessor?.id);
     const freed = predecessor ? [providerIdOf(predecessor.id), ...valuesOf(predecessor.slot.nics)] : [];
-    for (const { mac, addresses } of nics) {
+    for (const [index, { mac, addresses }] of nics.entries()) {
       for (const value of valuesOf([{ mac, addresses }])) {
         const vm = others.find(({ slot }) => valuesOf(slot.nics).includes(value));
         if (vm) return fixedHeld(pool, name, value, `is held by ${vm.slot.name}`);
@@ -191,9 +191,23 @@ export class SlotAllocator {
       }
       // drover would replace a reservation that it takes for its own.
       const other = this.#reservedFor.get(mac ?? '')?.find((ip) => ![...addresses, ...freed].includes(ip));
-      if (mac && other) return fixedHeld(pool, name, mac, `has a DHCP reservation for ${other}`);
+      if (mac && other && !pool.networks[index]?.dhcp)
+        return fixedHeld(pool, name, mac, `has a DHCP reservation for ${other}`);
     }
     return undefined;
+  }
+
+  /** What is known to have an address that a worker says it has leased. Other workers' own word counts for nothing. */
+  leaseHolder({ slot }: Worker, address: string): string | undefined {
+    const { config, world } = this.#pass;
+    const vms = vmsIn(world.records);
+    const vm = vms.find((other) => allAddresses(other.slot).includes(address));
+    if (vm) return vm.slot.name;
+    if (address === config.controlPlane?.address) return "the control plane's endpoint";
+    const ours = new Set([...slot.nics.map(({ mac }) => mac), ...vms.map(({ id }) => providerIdOf(id))]);
+    return (
+      this.#fixedFor.get(address) ?? this.#holders.get(address)?.find(({ id }) => !ours.has(id ?? ''))?.what
+    );
   }
 
   isFixed(address: string): boolean {

@@ -1,9 +1,10 @@
 import { subnetContains } from '../../../config/address-ranges.ts';
 import type { PoolConfig } from '../../../config/config.ts';
 import type { Slot, Worker } from '../../../model/formats/worker.ts';
+import type { ClusterFacts } from '../../../model/ports/cluster.ts';
 import type { Pass } from '../../pass.ts';
 import { eventFor } from '../worker/observed-worker.ts';
-import { newTokenId, newTokenSecret, newUuid } from './random-ids.ts';
+import { derivedMac, newTokenId, newTokenSecret, newUuid } from './random-ids.ts';
 
 export function fqdnOf({ config }: Pass, name: string): string | null {
   return config.dns ? `${name}.${config.dns.zone}` : null;
@@ -16,6 +17,24 @@ export function withCurrentNames(slot: Slot, { networks }: PoolConfig): Slot {
     const same = network && nic.addresses.every((address) => subnetContains(network, address));
     return same ? { ...nic, network: network.name } : nic;
   });
+  return { ...slot, nics };
+}
+
+/**
+ * Under DHCP each worker of a name has the same MAC, so that a router's reservation lasts, even if the state is lost.
+ * The CA sets apart two installations of one name on one LAN. Reservations depend on this formula, so it may not change.
+ */
+export function withLastingMacs(
+  { config }: Pass,
+  slot: Slot,
+  pool: PoolConfig,
+  { caPem }: ClusterFacts,
+): Slot {
+  const nics = slot.nics.map((nic, index) =>
+    nic.dhcp && !pool.fixedSlots.get(slot.name)?.[index]?.mac
+      ? { ...nic, mac: derivedMac(caPem.replace(/\s/g, ''), config.name, slot.name, index) }
+      : nic,
+  );
   return { ...slot, nics };
 }
 

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { World } from '../../world.ts';
 
 type Random = World['random'];
@@ -24,4 +25,9 @@ export function newTokenId(random: Random): string {
 
 export function newTokenSecret(random: Random): string {
   return base36(random, 16);
+}
+
+/** The same for the same `subject`, and like one from `newMac`. */
+export function derivedMac(...subject: (string | number)[]): string {
+  return newMac((length) => createHash('sha256').update(subject.join('\n')).digest().subarray(0, length));
 }

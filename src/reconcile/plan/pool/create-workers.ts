@@ -54,7 +54,7 @@ export function createWorkers(
       );
     }
     const slot = { name, pool: pool.name, host, fqdn: fqdnOf(pass, name), nics };
-    const message = `to ${role === 'standby' ? 'stand by' : 'run'} on ${host} at ${nodeAddresses(slot).join(' and ')}`;
+    const message = `to ${role === 'standby' ? 'stand by' : 'run'} on ${host} at ${nodeAddresses(slot).join(' and ') || 'an address from DHCP'}`;
     recordWorker(pass, newWorker(pass, slot, role), message);
   }
   return waiting;
@@ -86,6 +86,7 @@ export function nicAllocator(
         link: attachmentOf(network, host),
         mac: fixed[index]?.mac ?? newMac(pass.world.random),
         addresses,
+        ...(network.dhcp && { dhcp: network.dhcp }),
       });
     }
     allocator.takeAddresses(nics.flatMap(({ addresses }) => addresses));

@@ -11,14 +11,14 @@ const PARTS: readonly [RegExp, GuestPart | 'vm'][] = [
   [/^(cpus|memory|disk|dataDisks)$/, 'vm'],
   [/^(version|site\.bundle\..*)$/, 'bundle'],
   [/^(site\.)?kubelet$/, 'kubelet'],
-  [/^networks\..*\.nameservers$/, 'nameservers'],
+  [/^networks\..*\.(nameservers|searchDomains|routes)$/, 'network'],
 ];
 
 /** A part's files are written whole from the config, so it waits while the worker is behind in these too. */
 const DEPENDS_ON: Record<GuestPart, RegExp> = {
   bundle: /^(cluster\.join|image\.(flavor|install))$/,
   kubelet: /^(cluster\.(join|dns|domain)|image\.(flavor|install))$/,
-  nameservers: /^(image\.flavor|networks(?!\..*\.nameservers$)(\..*)?)$/,
+  network: /^(image\.flavor|networks(?!\..*\.(nameservers|searchDomains|routes)$)(\..*)?)$/,
 };
 
 export function partOf(setting: string): GuestPart | 'vm' | undefined {

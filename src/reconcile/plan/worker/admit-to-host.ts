@@ -11,7 +11,7 @@ import { hostStateOf, isConnecting, unavailableReason } from '../host/state.ts';
 import { type HostCapacity, needsOf } from '../placement/capacity.ts';
 import { hardwareOf } from '../placement/hardware.ts';
 import { ANSWERS, fixedHeld, type SlotAllocator } from '../placement/names-and-addresses.ts';
-import { fqdnOf, withCurrentNames } from '../placement/new-worker.ts';
+import { fqdnOf, withCurrentNames, withLastingMacs } from '../placement/new-worker.ts';
 import { standbyInputs } from '../pool/staleness.ts';
 import { hostObstacle } from '../preflight/host-needs.ts';
 import { type Prerequisites, prerequisites } from '../preflight/prerequisites.ts';
@@ -82,7 +82,7 @@ export function planAdmission(
   capacity?.take(needs);
   updateWorker(pass, observed, {
     // The spec has its MTUs by the names that the networks have now.
-    slot: withCurrentNames(worker.slot, pool),
+    slot: withLastingMacs(pass, withCurrentNames(worker.slot, pool), pool, pass.cluster.facts),
     sshKeys: sshKeysFingerprint(pool),
     spec: {
       ...specOf(pass, pool, worker.slot.host, { ...parts, ...inputsFor(pool, worker.slot.name) }),
@@ -150,10 +150,13 @@ function fitsNetworks(slot: Slot, pool: PoolConfig): boolean {
   if (fitsCache.get(slot) === pool) return true;
   const fits = pool.networks.every((network, index) => {
     const addresses = slot.nics[index]?.addresses ?? [];
-    return FAMILIES.every((family) => {
-      const [addressing, address] = [network[family], addresses.find((each) => familyOf(each) === family)];
-      return addressing ? address !== undefined && inRanges(addressing, address) : address === undefined;
-    });
+    return (
+      network.dhcp === slot.nics[index]?.dhcp &&
+      FAMILIES.every((family) => {
+        const [addressing, address] = [network[family], addresses.find((each) => familyOf(each) === family)];
+        return addressing ? address !== undefined && inRanges(addressing, address) : address === undefined;
+      })
+    );
   });
   if (fits) fitsCache.set(slot, pool);
   return fits;

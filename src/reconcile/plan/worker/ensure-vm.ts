@@ -1,6 +1,11 @@
 import { MINUTE } from '../../../common/units.ts';
 import { markOf } from '../../../model/formats/ownership-mark.ts';
-import { type AdmittedWorker, nodeAddresses, type Worker } from '../../../model/formats/worker.ts';
+import {
+  type AdmittedWorker,
+  nodeAddresses,
+  staticNics,
+  type Worker,
+} from '../../../model/formats/worker.ts';
 import type { DnsEntry } from '../../../model/ports/dns.ts';
 import type { Pass } from '../../pass.ts';
 import type { SlotAllocator } from '../placement/names-and-addresses.ts';
@@ -39,7 +44,9 @@ export function dnsEntryOf(pass: Pass, { id, slot, provisionedAt }: Worker): Dns
 
 export function ensureDns(pass: Pass, { worker, subject }: ObservedWorker): boolean {
   const entry = dnsEntryOf(pass, worker);
-  return !entry || pass.poll(subject, { kind: 'publishDns', entry }, DNS_CHECK_EVERY).fresh;
+  return (
+    !entry || pass.poll(subject, { kind: 'publishDns', entry }, DNS_CHECK_EVERY, entry.addresses.join()).fresh
+  );
 }
 
 export function ensureReservations(
@@ -47,7 +54,7 @@ export function ensureReservations(
   allocator: SlotAllocator,
   { worker, subject }: ObservedWorker,
 ): boolean {
-  const { host, nics } = worker.slot;
+  const [host, nics] = [worker.slot.host, staticNics(worker.slot)];
   const complete = nics.every((nic) => allocator.isReserved(host, nic));
   if (!complete) pass.act(subject, { kind: 'reserve', host, nics });
   return complete;

@@ -12,6 +12,7 @@ import { planAdmission } from './admit-to-host.ts';
 import { planDrain } from './drain.ts';
 import { ensureDns, ensureDomain, ensureReservations, ensureRunning } from './ensure-vm.ts';
 import { planFailed, planJoining } from './join.ts';
+import { planLease } from './lease.ts';
 import { planNode } from './node.ts';
 import {
   dropWorker,
@@ -45,6 +46,8 @@ export function planWorker(pass: Pass, context: PlanContext, observed: ObservedW
     else reportUnreachable(pass, subject, worker.slot.host);
     return planOnUnreachableMachine(pass, observed, worker);
   }
+  if (worker.removal?.stage !== 'deleting') planLease(pass, context.allocator, observed);
+  if (observed.changed) return;
   // Even a removal waits for a change that is under way: its drain may be blocked, and leave the worker half changed.
   const { update, removal } = worker;
   const overruled =

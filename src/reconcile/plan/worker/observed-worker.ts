@@ -5,9 +5,11 @@ import { POOL_DEFAULTS } from '../../../config/schema/config-file.ts';
 import type { Blocker } from '../../../model/formats/api-resources.ts';
 import type { NewEvent } from '../../../model/formats/records.ts';
 import {
+  isLeased,
   isMember,
   isStandby,
   markFieldsSchema,
+  nodeAddresses,
   nodeIdOf,
   providerIdOf,
   type Removal,
@@ -226,8 +228,9 @@ export function cancelRemoval(pass: Pass, observed: ObservedWorker, why: string)
   );
 }
 
-/** Has been Ready for its pool's `minReady`. */
+/** Has an address, and has been Ready for its pool's `minReady`. */
 export function isAvailable(pass: Pass, { worker, readySince, policy }: ObservedWorker): boolean {
+  if (isLeased(worker.slot) && nodeAddresses(worker.slot).length === 0) return false;
   return readySince !== null && !worker.update && pass.reached(readySince + policy.rollout.minReady);
 }
 

@@ -1,4 +1,9 @@
-import { type AdmittedWorker, providerIdOf, type Removal } from '../../../model/formats/worker.ts';
+import {
+  type AdmittedWorker,
+  providerIdOf,
+  type Removal,
+  staticNics,
+} from '../../../model/formats/worker.ts';
 import type { Effect } from '../../effects.ts';
 import type { Pass } from '../../pass.ts';
 import { forgetNodePassword } from '../join-tokens.ts';
@@ -42,7 +47,7 @@ export function planTeardown(
     host.storage.dataDisks?.some(({ owner }) => owner === slot.name);
   const gone = [
     removeOffHostResources(pass, observed),
-    !host.reservations || removed({ kind: 'release', host: slot.host, nics: slot.nics }),
+    !host.reservations || removed({ kind: 'release', host: slot.host, nics: staticNics(slot) }),
     removed({ kind: 'deleteVolumes', host: slot.host, id, hasRetainedDisks: hasRetainedDisks(worker) }),
     !parks || removed({ kind: 'parkDisks', host: slot.host, worker: slot.name }),
   ];
