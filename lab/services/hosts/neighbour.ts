@@ -1,5 +1,6 @@
-import { readlinkSync } from 'node:fs';
-import { bridge } from '../../paths.ts';
+import { readlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { bridge, scratch } from '../../paths.ts';
 import { run } from '../../run.ts';
 import { Service, startService } from '../service.ts';
 
@@ -40,14 +41,29 @@ link set ${bridge.name} up
   return neighbour;
 }
 
-/** The LAN's own DHCP server, which knows nothing of booting. */
-export async function startRouter(): Promise<Service> {
+export type Router = Service & {
+  /** Replaces its reservations. A client gets its new address when it next renews. */
+  reserve(addressesByMac: Record<string, string>): void;
+};
+
+/** The LAN's own DHCP server, which knows nothing of booting. `flags` are more of dnsmasq's. */
+export async function startRouter(...flags: string[]): Promise<Router> {
   const { there } = await startNeighbour('router', '192.0.2.254');
-  const flags = ['--no-daemon', '--conf-file=/dev/null', '--port=0', '--leasefile-ro', '--no-ping'];
-  const server: Service = new Service(
-    'dhcp',
-    there('dnsmasq', ...flags, '--dhcp-range=192.0.2.200,192.0.2.240'),
-    async () => server.logs().includes('IP range'),
+  const reservations = join(scratch('router'), 'reservations');
+  writeFileSync(reservations, '');
+  const always = ['--no-daemon', '--conf-file=/dev/null', '--port=0', '--leasefile-ro', '--no-ping'];
+  const leases = ['--dhcp-range=192.0.2.200,192.0.2.240', `--dhcp-hostsfile=${reservations}`];
+  const server: Service = new Service('dhcp', there('dnsmasq', ...always, ...leases, ...flags), async () =>
+    server.logs().includes('IP range'),
   );
-  return startService(server, {});
+  const reserve: Router['reserve'] = (addressesByMac) => {
+    writeFileSync(
+      reservations,
+      Object.entries(addressesByMac)
+        .map((pair) => `${pair.join()}\n`)
+        .join(''),
+    );
+    server.signal('SIGHUP');
+  };
+  return startService(server, { reserve });
 }

@@ -76,6 +76,8 @@ export class FakeHost extends FakeServer {
   readonly keyVolumes = new Map<string, KeyVolume>();
   reservations: { mac: string; address: string }[] = [];
   readonly nat = new FakeNatNetworks(this.domains);
+  /** The address that the network `lan` has leased to each MAC. */
+  readonly leases = new Map<string, string>();
   storage = false;
   networkActive = true;
   importsFail = false;
@@ -294,6 +296,8 @@ export class FakeHost extends FakeServer {
         if (volumes && !volumes.roles.has('seed')) volumes.seed = seed;
         volumes?.roles.add('seed').add('console');
       },
+      leaseHolders: async (_network, address) =>
+        [...this.leases].flatMap(([mac, leased]) => (leased === address ? mac : [])),
       reserve: async (nics) => {
         for (const { mac, link, addresses } of onNetwork(nics)) {
           if (this.nat.networks.has(link.name)) continue;

@@ -63,6 +63,8 @@ const READS = new Set<CallName>([
   'readNodeLive',
   'readConsole',
   'isAddressInUse',
+  'macsAnswering',
+  'leaseHolders',
   'isOn',
   'serving',
   'prune',
@@ -197,6 +199,10 @@ export class Simulation {
     return address === UNLISTED_ADDRESS;
   }
 
+  protected macsAnswering(_address: string): string[] {
+    return [];
+  }
+
   /** Before each call takes effect. */
   protected checkCall(name: CallName, args: unknown[]) {
     this.safety.check(name, args, this.records);
@@ -261,6 +267,7 @@ export class Simulation {
     const hosts = this.hosts();
     const cluster = this.unreliable('cluster', this.cluster());
     const isAddressInUse = async (address: string) => this.isAddressInUse(address);
+    const macsAnswering = async (address: string) => this.macsAnswering(address);
     const engine = new Engine({
       config: this.config(),
       store: {
@@ -281,7 +288,7 @@ export class Simulation {
         ...this.controlPlanePorts(),
         dns: this.unreliable('dns', site.zone.provider(INSTALLATION)),
         local: {
-          ...this.unreliable('network', { isAddressInUse }),
+          ...this.unreliable('network', { isAddressInUse, macsAnswering }),
           bundles: this.unreliable('network', site.bundles.port),
           keepConsole: quiet,
           digest: async (path) => digestOf(Buffer.from(path)),

@@ -246,6 +246,7 @@ export async function hypervisorContract(t: Test, { connect, network }: Hypervis
     await t.rejects(host.reserve([rival]), { reason: 'AddressTaken' });
     await host.release([rival]);
     t.same(entries(), held(first));
+    t.same(await host.leaseHolders(network.name, first[0] ?? ''), [], 'a reservation is no lease');
     await host.reserve([{ ...nic, addresses: second }]);
     t.same(entries(), held(second));
     await host.release([nic]);
