@@ -1,7 +1,7 @@
 // Every shape of network config through cloud-init's own converters, and what comes out through netplan and NetworkManager.
 import '../../lab/sandbox/enter-as-root.ts';
 import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import t from 'tap';
 import { attempt, run, scratch, until } from '../../lab/lab.ts';
 import { CLOUD_INIT_SUITES, cloudInit } from '../../lab/prepare/tools/cloud-init.ts';
@@ -11,6 +11,7 @@ import {
   nmcli,
   startNetworkManager,
 } from '../../lab/prepare/tools/network-tools.ts';
+import { keyfiles as ignitionKeyfiles } from '../../src/guest/formats/ignition/network.ts';
 import { fileIn, firstBoot, stepIn, userData } from '../support/configs/first-boot.ts';
 
 /** What each NIC of one worker is on. Dual stack comes first, as on most workers. */
@@ -23,19 +24,29 @@ const SHAPES = [
   { families: [4], routed: [], resolvers: false },
   { families: [4, 6], routed: [4, 6], vlan: 20, mtu: 9000 },
   { families: [6], routed: [], vlan: 30 },
+  { families: [4, 6], routed: [4], more: true },
 ];
 const prefix = (family, index) => (family === 4 ? `10.0.${index}.` : `2001:db8:f${index}::`);
 const length = (family) => (family === 4 ? 24 : 64);
 const macOf = (index) => `52:54:00:00:00:0${index}`;
 
-const networks = SHAPES.map(({ families, routed, vlan, mtu, resolvers = true }, index) => {
+const routesOf = ({ families, more }, index) =>
+  families.flatMap((family) =>
+    more ? { to: family === 4 ? '10.99.0.0/16' : '2001:db8:99::/48', via: `${prefix(family, index)}9` } : [],
+  );
+
+const networks = SHAPES.map(({ families, routed, vlan, mtu, resolvers = true, more }, index) => {
   const addressing = families.map((family) => {
     const at = prefix(family, index);
     const gateway = routed.includes(family) ? `${at}1` : undefined;
     return [`ipv${family}`, { subnet: `${at}0/${length(family)}`, ranges: [`${at}10-${at}19`], gateway }];
   });
   const nameservers = resolvers ? families.map((family) => `${prefix(family, index)}53`) : [];
-  return [`net${index}`, { bridge: `br${index}`, vlan, mtu, nameservers, ...Object.fromEntries(addressing) }];
+  const extras = more && { searchDomains: ['home.arpa', 'lan'], routes: routesOf(SHAPES[index], index) };
+  return [
+    `net${index}`,
+    { bridge: `br${index}`, vlan, mtu, nameservers, ...extras, ...Object.fromEntries(addressing) },
+  ];
 });
 const { seed } = firstBoot({
   top: { networks: Object.fromEntries(networks) },
@@ -46,10 +57,14 @@ writeFileSync(networkConfig, seed['network-config']);
 
 /** By interface: what it must be given, whichever program gives it. */
 const WANTED = Object.fromEntries(
-  SHAPES.flatMap(({ families, routed, vlan, mtu, resolvers = true }, index) => {
+  SHAPES.flatMap(({ families, routed, vlan, mtu, resolvers = true, more }, index) => {
     const addressed = {
       addresses: families.map((family) => `${prefix(family, index)}10/${length(family)}`),
-      routes: routed.map((family) => `default via ${prefix(family, index)}1 metric ${100 * (index + 1)}`),
+      routes: [
+        ...routed.map((family) => ({ to: 'default', via: `${prefix(family, index)}1` })),
+        ...routesOf(SHAPES[index], index),
+      ].map(({ to, via }) => `${to} via ${via} metric ${100 * (index + 1)}`),
+      ...(more && { search: ['home.arpa', 'lan'] }),
       dns: resolvers ? families.map((family) => `${prefix(family, index)}53`) : [],
     };
     const port = { mac: macOf(index), mtu };
@@ -61,11 +76,10 @@ const WANTED = Object.fromEntries(
   }),
 );
 
-async function convert(suite, renderer) {
-  const root = scratch(suite, renderer);
+async function convert(suite, renderer, file = networkConfig, root = scratch(suite, renderer)) {
   const { code, stderr } = await cloudInit(
     suite,
-    ...['devel', 'net-convert', '--kind=yaml', `--network-data=${networkConfig}`],
+    ...['devel', 'net-convert', '--kind=yaml', `--network-data=${file}`],
     ...[`--distro=${renderer === 'netplan' ? 'ubuntu' : 'fedora'}`, `--output-kind=${renderer}`, '-d', root],
   );
   if (code !== 0) throw new Error(stderr);
@@ -81,6 +95,11 @@ const valuesOf = (text, key) =>
 const sectionsOf = (text, name) => text.split(/^(?=\[)/m).filter((each) => each.startsWith(`[${name}]`));
 const numberOf = (text, key) => valuesOf(text, key).map(Number)[0];
 const route = (to, via, metric) => `${/^[0.:]+\/0$/.test(to) ? 'default' : to} via ${via} metric ${metric}`;
+
+function searchIn(text, key) {
+  const search = [...new Set(valuesOf(text, key).flatMap((each) => each.split(/[ ;]/).filter(Boolean)))];
+  return search.length > 0 && { search };
+}
 
 function readNetworkd(folder) {
   const [files, devices] = [filesIn(folder, '.network'), filesIn(folder, '.netdev')];
@@ -98,6 +117,7 @@ function readNetworkd(folder) {
         route(valuesOf(each, 'Destination')[0], valuesOf(each, 'Gateway')[0], valuesOf(each, 'Metric')[0]),
       ),
       dns: valuesOf(text, 'DNS').flatMap((each) => each.split(' ')),
+      ...searchIn(text, 'Domains'),
       ...(valuesOf(text, 'DHCP').some((each) => each !== 'no') && { dhcp: true }),
     };
     return [name, link];
@@ -130,6 +150,7 @@ async function readKeyfiles(folder) {
           }),
         ),
       dns: valuesOf(text, 'dns').flatMap((each) => each.split(';').filter(Boolean)),
+      ...searchIn(text, 'dns-search'),
     };
     return [nameOf(text), link];
   });
@@ -168,6 +189,51 @@ for (const suite of CLOUD_INIT_SUITES) {
     );
   });
 }
+
+const LEASED = {
+  plain: { bridge: 'br0', ipv4: 'dhcp' },
+  own: {
+    bridge: 'br1',
+    ipv4: 'dhcp',
+    nameservers: ['10.0.1.53'],
+    searchDomains: ['lan'],
+    routes: [{ to: '10.99.0.0/16', via: '10.0.1.9' }],
+  },
+};
+const leased = firstBoot({ top: { networks: LEASED }, pool: { networks: Object.keys(LEASED) } });
+const leasedConfig = join(scratch(), 'leased-config');
+writeFileSync(leasedConfig, leased.seed['network-config']);
+
+await t.test('DHCP, under the MAC and with the first network in front', async (t) => {
+  const [netplan, keyfiles] = await Promise.all(
+    ['netplan', 'network-manager'].map((renderer) =>
+      convert('trixie', renderer, leasedConfig, scratch('dhcp', renderer)),
+    ),
+  );
+  t.equal((await netplanGenerate(netplan)).code, 0);
+  const [plain, own] = filesIn(join(netplan, 'run/systemd/network'), '.network');
+  for (const line of ['DHCP=ipv4', 'ClientIdentifier=mac', 'RouteMetric=100']) t.match(plain, line);
+  t.notMatch(plain, 'UseDNS=false');
+  for (const line of [
+    'RouteMetric=200',
+    'UseDNS=false',
+    'DNS=10.0.1.53',
+    'Domains=lan',
+    'Destination=10.99.0.0/16',
+  ])
+    t.match(own, line);
+
+  const wanted = { dns: ['10.0.1.53'], search: ['lan'], routes: [/^10.99.0.0\/16 via 10.0.1.9/] };
+  t.match(
+    (await readKeyfiles(join(keyfiles, 'etc/NetworkManager/system-connections'))).eth1,
+    wanted,
+    'cloud-init',
+  );
+  const folder = scratch('dhcp', 'ignition');
+  for (const { path, content } of ignitionKeyfiles(leased.guest))
+    writeFileSync(join(folder, basename(path)), content);
+  t.match((await readKeyfiles(folder))['drover-1'], wanted, 'Ignition');
+});
 
 const ip = (...commands) => run('ip', ['-batch', '-'], { input: commands.join('\n') });
 const linkNamed = async (name) => JSON.parse(await run('ip', ['-json', 'address', 'show', 'dev', name]))[0];
@@ -224,7 +290,7 @@ await t.test('NetworkManager brings up the addresses and routes, and asks no DHC
     const found = defaults.flatMap((text) => JSON.parse(text));
     t.strictSame(
       [await addressesOn(name), found.map(({ dst, gateway, metric }) => route(dst, gateway, metric))],
-      [addresses, routes],
+      [addresses, routes.filter((each) => each.startsWith('default'))],
       name,
     );
   }
@@ -245,5 +311,5 @@ await t.test("a running NetworkManager is told to leave a network plugin's inter
   await run('env', [...networkTools, 'sh', '-ec', /^.*nmcli.*$/m.exec(stepIn(boot, 'system'))[0]]);
   for (const [index, name] of ['cali1', 'flannel.1', 'cilium_host'].entries())
     t.notOk(await isManaged(name, index + 1), name);
-  t.ok(await isManaged('eth9', 9));
+  t.ok(await isManaged('eth19', 9));
 });

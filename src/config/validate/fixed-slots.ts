@@ -86,6 +86,7 @@ function checkNetworks(
   const networks = names.flatMap((name) => (Object.hasOwn(all, name) ? (all[name] ?? []) : []));
   // A network that is missing or has a mistake is reported as that.
   const isWhole = (name: string): boolean =>
+    all[name]?.dhcp ||
     FAMILIES.every((family) => document.has(['networks', name, family]) === Boolean(all[name]?.[family]));
   if (networks.length === 0 || networks.length < names.length || !names.every(isWhole)) return;
   if (Array.isArray(worker.mac) && worker.mac.length > names.length)
