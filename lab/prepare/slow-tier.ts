@@ -19,6 +19,7 @@ const apt = (...names: string[]): void =>
 const prerequisites: Record<string, (() => void)[]> = {
   packages: [() => buildImage('stock')],
   'stock-guest': [buildStockImage, buildReleases],
+  dhcp: [buildStockImage, buildReleases],
   'broken-network': [buildStockImage, buildReleases],
   ignition: [() => buildImage('ignition')],
   'bundle-benchmark': [buildStockImage, () => buildStockImage('preinstalled'), buildReleases],
