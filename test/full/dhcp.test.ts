@@ -18,17 +18,29 @@ const fqdn = `general-1.${forward.zone}`;
 const [site, router, ...resolvers] = await Promise.all([
   prepareSite(t, { guest: true }),
   // Clients renew every 20 seconds, and are refused an address that is no longer theirs.
-  startRouter('--dhcp-authoritative', '--dhcp-option=option:T1,20', '--dhcp-option=option:dns-server,192.0.2.1'),
+  startRouter(
+    '--dhcp-authoritative',
+    '--dhcp-option=option:T1,20',
+    '--dhcp-option=option:dns-server,192.0.2.1',
+  ),
   startDnsmasq({ forward }),
   startUnbound({ forward }),
 ]);
 const { drover } = site;
 await allowKubeadmJoin(site.cluster);
 const { ssh } = await serveBundles(site);
-writeFileSync(join(drover.dir, 'network.yaml'), `#cloud-config\n${stringify({ write_files: [POD_NETWORK] })}`);
+writeFileSync(
+  join(drover.dir, 'network.yaml'),
+  `#cloud-config\n${stringify({ write_files: [POD_NETWORK] })}`,
+);
 drover.configure({
   cluster: { join: 'kubeadm' },
-  dns: { zone: forward.zone, ttl: '2s', rfc2136: undefined, serve: { listen: `${forward.host}:${forward.port}` } },
+  dns: {
+    zone: forward.zone,
+    ttl: '2s',
+    rfc2136: undefined,
+    serve: { listen: `${forward.host}:${forward.port}` },
+  },
   networks: {
     lan: {
       ...{ libvirtNetwork: undefined, ipv6: undefined, nameservers: undefined },
@@ -63,21 +75,37 @@ async function isFoundAt(t, address) {
   }
   t.match(router.logs(), `DHCPACK(br0) ${address} ${mac}`, 'the router leased it');
   const logs = async () => (await kubectl('logs', 'on-host')).includes(`at ${address}`);
-  t.ok(await until(`a log that names ${address}`, logs, 10 * MINUTE), 'kubectl logs works, and the pod knows the address');
+  t.ok(
+    await until(`a log that names ${address}`, logs, 10 * MINUTE),
+    'kubectl logs works, and the pod knows the address',
+  );
   t.match((await site.worker('general-1')).addresses, [address]);
 }
 
 await t.test('a standby wakes with the lease that the router has for it now, and joins', async (t) => {
-  t.match(router.logs(), new RegExp(`DHCPACK.* 192.0.2.2\\d\\d ${mac}`), 'it had another before it was parked');
+  t.match(
+    router.logs(),
+    new RegExp(`DHCPACK.* 192.0.2.2\\d\\d ${mac}`),
+    'it had another before it was parked',
+  );
   router.reserve({ [mac]: '192.0.2.77' });
   await site.scale(1);
   await untilJoined(t, site);
   const env = [{ name: 'NODE', valueFrom: { fieldRef: { fieldPath: 'status.hostIP' } } }];
-  const container = { name: 'echo', image: 'busybox:1', env, command: ['sh', '-c', 'echo "at $NODE"; exec sleep 1d'] };
+  const container = {
+    name: 'echo',
+    image: 'busybox:1',
+    env,
+    command: ['sh', '-c', 'echo "at $NODE"; exec sleep 1d'],
+  };
   const spec = { hostNetwork: true, terminationGracePeriodSeconds: 1, containers: [container] };
   await kubeApply({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'on-host' }, spec });
   await isFoundAt(t, '192.0.2.77');
-  const inGuest = await ssh('debian', { addresses: ['192.0.2.77'] }, 'ip route; resolvectl domain; resolvectl dns');
+  const inGuest = await ssh(
+    'debian',
+    { addresses: ['192.0.2.77'] },
+    'ip route; resolvectl domain; resolvectl dns',
+  );
   t.match(inGuest, '203.0.113.0/24 via 192.0.2.9 dev eth0');
   t.match(inGuest, /eth0\): lab.test[\s\S]*eth0\): 192.0.2.1/);
 });
@@ -87,7 +115,9 @@ await t.test('its names and its certificate follow a new lease, with no reboot',
   const [boot, began] = [await bootOf(), Date.now()];
   router.reserve({ [mac]: '192.0.2.78' });
   await isFoundAt(t, '192.0.2.78');
-  t.comment(`${Math.round((Date.now() - began) / 1000)} s from the router's change to a log of the restarted pod`);
+  t.comment(
+    `${Math.round((Date.now() - began) / 1000)} s from the router's change to a log of the restarted pod`,
+  );
   t.equal(await bootOf(), boot);
   t.notMatch(JSON.stringify(await site.events()), 'Denied');
 });

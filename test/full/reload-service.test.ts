@@ -11,7 +11,8 @@ import {
 } from 'node:fs';
 import t from 'tap';
 import { stringify } from 'yaml';
-import { bridge, run, startBind, startCluster, startLibvirt, until } from '../../lab/lab.ts';
+import { bridge, kubeApply, run, startBind, startCluster, startLibvirt, until } from '../../lab/lab.ts';
+import { startNeighbour } from '../../lab/services/hosts/neighbour.ts';
 import { startSystemdContainer } from '../../lab/services/hosts/systemd-container.ts';
 import { startRemoteLibvirt } from '../../lab/services/remote-libvirt.ts';
 import { credentialName } from '../../src/common/systemd-credentials.ts';
@@ -214,4 +215,29 @@ await t.test('the daemon comes back from a crash with its secrets', async (t) =>
     async () => (await show('NRestarts')) === '1' && (await show('ActiveState')) === 'active',
   );
   await t.resolves(until('far to be reached', async () => (await json('get', 'host', 'far')).reachable));
+});
+
+await t.test('a DHCP network needs `install` once, and then the service may ask by ARP', async (t) => {
+  const printer = await startNeighbour('printer', '192.0.2.50');
+  configure({ 'networks.home': { bridge: bridge.name, ipv4: 'dhcp' } });
+  configure({ 'pools.general.networks': ['lan'], 'pools.remote.networks': ['lan'] });
+  configure({ 'pools.home': { ...size, replicas: 1, hosts: ['local'], networks: ['home'] } });
+  t.match(await drover('reload', '--yes'), /networks.home.ipv4 needs CAP_NET_RAW/);
+  const { providerID } = await until('home-1 to boot', async () => {
+    const worker = await json('get', 'worker', 'home-1');
+    return worker.phase === 'Joining' && worker;
+  });
+  const status = { addresses: [{ type: 'InternalIP', address: printer.address }] };
+  await kubeApply({
+    apiVersion: 'v1',
+    kind: 'Node',
+    metadata: { name: 'home-1' },
+    spec: { providerID },
+    status,
+  });
+  const says = (cause) =>
+    until(String(cause), async () => cause.test((await json('get', 'worker', 'home-1')).message));
+  await says(/this needs CAP_NET_RAW; run `sudo drover install`/);
+  await drover('install');
+  t.ok(await says(/the machine with the MAC \S+ has it/));
 });

@@ -72,7 +72,10 @@ class DhcpSimulation extends FileSimulation {
   }
 }
 
-const dhcpOn = (link) => ({ networks: { lan: { ...LINKS[link], ipv4: 'dhcp', ipv6: undefined } } });
+const dhcpOn = (link) => ({
+  networks: { lan: { ...LINKS[link], ipv4: 'dhcp', ipv6: undefined } },
+  pools: { w: { networks: ['lan'] } },
+});
 
 async function start(link = 'bridge', replicas = 2, more = {}) {
   const sim = new DhcpSimulation();

@@ -38,6 +38,7 @@ export function renderDropIn(settings: UnitSettings): string {
     ...writable.map((path) => `ReadWritePaths=${quoted(path)}`),
     ...(usesHome ? ['ProtectHome=read-only'] : []),
     ...capabilities.flatMap((name) => [`CapabilityBoundingSet=${name}`, `AmbientCapabilities=${name}`]),
+    ...(capabilities.includes('CAP_NET_RAW') ? ['RestrictAddressFamilies=AF_PACKET'] : []),
     '',
   ].join('\n');
 }

@@ -107,7 +107,7 @@ export async function findRequirements(configPath: string, packageDir: string): 
     runtime,
     writable,
     usesHome: [...reached, ...inHomes].some((path) => isUnder(HOMES, path)),
-    capabilities: capabilitiesFor(config),
+    capabilities: [...new Set([...capabilitiesFor(config).values()].flat())],
   };
   const warnings = [
     ...config.warnings,

@@ -2,15 +2,21 @@
 import type { Config } from '../../config/config.ts';
 import { getent } from './systemd-service.ts';
 
-export function capabilitiesFor(config: Config): ('CAP_NET_BIND_SERVICE' | 'CAP_NET_ADMIN')[] {
-  // dnsmasq does not start without CAP_NET_ADMIN.
-  if (config.netboot) return ['CAP_NET_BIND_SERVICE', 'CAP_NET_ADMIN'];
-  return keysWithLowPorts(config).length > 0 ? ['CAP_NET_BIND_SERVICE'] : [];
-}
+export type Capability = 'CAP_NET_BIND_SERVICE' | 'CAP_NET_ADMIN' | 'CAP_NET_RAW';
 
-export function keysWithLowPorts({ api, dns }: Config): string[] {
-  const listeners = { 'api.listen': api.listen, 'dns.serve.listen': dns?.serve?.listen };
-  return Object.entries(listeners).flatMap(([key, address]) => (address && address.port < 1024 ? key : []));
+/** By the config key that needs them. */
+export function capabilitiesFor({ api, dns, netboot, networks }: Config): Map<string, Capability[]> {
+  const needs = new Map<string, Capability[]>();
+  // dnsmasq does not start without CAP_NET_ADMIN.
+  if (netboot) needs.set('netboot', ['CAP_NET_BIND_SERVICE', 'CAP_NET_ADMIN']);
+  for (const [key, address] of Object.entries({
+    'api.listen': api.listen,
+    'dns.serve.listen': dns?.serve?.listen,
+  }))
+    if (address && address.port < 1024) needs.set(key, ['CAP_NET_BIND_SERVICE']);
+  for (const { name, dhcp } of networks.values())
+    if (dhcp) needs.set(`networks.${name}.ipv4`, ['CAP_NET_RAW']);
+  return needs;
 }
 
 export async function findLibvirtGroup(): Promise<{ name: string; id?: string } | undefined> {

@@ -7,6 +7,7 @@ import { BundleStore } from '../../images/bundles/store.ts';
 import { digestFile } from '../../images/download/read-and-verify.ts';
 import { LibvirtHost } from '../../libvirt/host.ts';
 import { isAddressInUse } from '../../local/address-probe.ts';
+import { macsAnswering } from '../../local/arp.ts';
 import { machineName } from '../../local/machine-id.ts';
 import { runHook } from '../../local/run-command.ts';
 import { ClusterAccess } from '../../members/access.ts';
@@ -25,7 +26,6 @@ import { readKeyVolumes, removeMembers } from './members.ts';
 import { removeNatNetworks } from './nat-networks.ts';
 import { type OwnedResources, readState, requireObserved, SILENT_LOG } from './owned-resources.ts';
 import { removeWorkers, UNMANAGED_MEMBERS } from './workers.ts';
-import { macsAnswering } from '../../local/arp.ts';
 
 export interface PurgeOptions {
   dns: Dns | undefined;
@@ -178,7 +178,7 @@ export class PurgeTarget {
         digest: digestFile,
         bundles: new BundleStore(config.stateDir),
         isAddressInUse,
-      macsAnswering,
+        macsAnswering,
         run: (command, env) => runHook(command, { cwd: folder, env }),
         keepConsole() {},
       };
