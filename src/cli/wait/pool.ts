@@ -15,6 +15,11 @@ export interface PoolWait {
   timeout: number;
 }
 
+/** For `before`. A request clears the failures of the workers that it returns, so their next one counts as new. */
+export function asRequested(workers: WorkerResource[], returned: WorkerResource[]): WorkerResource[] {
+  return workers.map((worker) => returned.find(({ id }) => id === worker.id) ?? worker);
+}
+
 /** Shows a pool's steps for as long as `unfinished` describes something. Fails if a worker does. */
 export async function waitOnPool(
   { client, output, name, before, timeout }: PoolWait,

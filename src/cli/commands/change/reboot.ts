@@ -8,7 +8,7 @@ import { nonEmpty, timeoutOption } from '../../arguments.ts';
 import { requireConfirmation, yesOption } from '../../confirm.ts';
 import { type CommandContext, connect } from '../../context.ts';
 import { controlPlaneOf, isNotFound } from '../../members.ts';
-import { waitOnPool } from '../../wait/pool.ts';
+import { asRequested, waitOnPool } from '../../wait/pool.ts';
 
 interface Options {
   force?: boolean;
@@ -58,10 +58,7 @@ async function reboot(
   if (!wait) return output.result(`Rebooting ${names}.`);
   output.note(`Rebooting ${names}.`);
   const pool = worker?.pool ?? name;
-  // As they are after the request, which has cleared any earlier failure.
-  const before = workers
-    .filter((each) => each.pool === pool)
-    .map((each) => items.find(({ id }) => id === each.id) ?? each);
+  const before = asRequested(workers, items).filter((each) => each.pool === pool);
   await waitOnPool({ client, output, name: pool, before, timeout }, (_, now) => {
     const asked = now.filter((each) => items.some(({ id }) => id === each.id));
     const left = asked.filter(isRebooting);

@@ -5,6 +5,7 @@ import { nonEmpty, timeoutOption } from '../../arguments.ts';
 import { requireConfirmation, yesOption } from '../../confirm.ts';
 import { type CommandContext, connect } from '../../context.ts';
 import { findVm, unlessControlPlane } from '../../members.ts';
+import { asRequested } from '../../wait/pool.ts';
 import { waitUntilReplaced } from '../../wait/roll.ts';
 import { type ReplaceOptions, replaceMember } from './replace-member.ts';
 
@@ -99,8 +100,7 @@ async function roll(
       : `${pool} has no further worker to replace.`;
   if (!wait) return output.result(accepted);
   output.note(accepted);
-  // The request has cleared any failure of a change in place, so the next one counts as new.
-  const before = earlier.map((worker) => items.find(({ id }) => id === worker.id) ?? worker);
+  const before = asRequested(earlier, items);
   // Without --all, go by `outOfDate` and not by this list: reverting the config lets a worker stay.
   const marked = new Set(all ? items.map(({ id }) => id) : []);
   await waitUntilReplaced(
