@@ -1,8 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Database } from 'better-sqlite3';
 import { Fault } from '../common/fault.ts';
-import { KiB, SECOND } from '../common/units.ts';
-import { caCertHash } from '../csr/ca-hash.ts';
+import { KiB } from '../common/units.ts';
 import type {
   DiskResource,
   EventResource,
@@ -28,7 +26,6 @@ import type { Monitor } from '../monitoring/monitor.ts';
 import type { Engine } from '../reconcile/engine.ts';
 import type { EffectPorts } from '../reconcile/execute/ports.ts';
 import type { ReconcileLoop } from '../reconcile/loop.ts';
-import { sharedExpiry } from '../reconcile/plan/join-tokens.ts';
 import { checkDeletable, diskNamed, listDisks } from '../reconcile/requests/disks.ts';
 import { changeHost } from '../reconcile/requests/hosts.ts';
 import { type NamedKind, namesIn, notFound } from '../reconcile/requests/not-found.ts';
@@ -44,6 +41,7 @@ import { backUp } from './backup.ts';
 import type { ConfigReloader } from './config-reloader.ts';
 import { DaemonControlPlane } from './control-plane-operations.ts';
 import { DaemonGuests } from './guest-operations.ts';
+import { currentJoinToken, rotateJoinToken } from './join-token.ts';
 
 export interface DaemonOperationsOptions {
   db: Database;
@@ -65,7 +63,6 @@ export interface DaemonOperationsOptions {
 }
 
 const CONSOLE_CHUNK = 256 * KiB;
-const ROTATION_WAIT = 15 * SECOND;
 
 const iso = (time: number): string => new Date(time).toISOString();
 
@@ -291,21 +288,11 @@ export class DaemonOperations implements Operations {
   }
 
   joinToken(): JoinTokenResource {
-    const token = this.#liveToken();
-    if (token) return token;
-    throw new Refusal(
-      'unavailable',
-      'TokenNotLive',
-      'the shared token is not in the cluster yet; see `drover status`',
-    );
+    return currentJoinToken(this.#options.engine);
   }
 
-  async rotateJoinToken(): Promise<JoinTokenResource> {
-    this.#liveToken();
-    this.record(requests.rotateSharedToken(this.#options.engine.world()));
-    for (const deadline = Date.now() + ROTATION_WAIT; !this.#liveToken() && Date.now() < deadline; )
-      await sleep(20);
-    return this.joinToken();
+  rotateJoinToken(): Promise<JoinTokenResource> {
+    return rotateJoinToken(this.#options.engine, (changes) => this.record(changes));
   }
 
   #earliestExpiry(): StatusResource['earliestCertificateExpiry'] {
@@ -321,25 +308,6 @@ export class DaemonOperations implements Operations {
       .filter(([node]) => nodes.has(node))
       .sort((a, b) => a[1] - b[1]);
     return earliest ? { node: earliest[0], time: iso(earliest[1]) } : null;
-  }
-
-  /** The current shared token, once the cluster has it. */
-  #liveToken(): JoinTokenResource | undefined {
-    const { config, records, cluster } = this.#options.engine.world();
-    const schedule = config.bootstrap.sharedToken;
-    if (!schedule)
-      throw new Refusal('notFound', 'NoSharedToken', 'there is no shared token; set bootstrap.sharedToken');
-    if (!cluster.known) throw new Refusal('unavailable', cluster.failure.reason, cluster.failure.message);
-    const token = [...records.sharedTokens.values()].find(({ replacedAt }) => replacedAt === null);
-    if (!token || !cluster.value.tokens.has(token.id)) return undefined;
-    const { server, caPem } = cluster.value.facts;
-    return {
-      token: `${token.id}.${token.secret}`,
-      endpoint: config.cluster.endpoint ?? server,
-      caCertHash: caCertHash(caPem),
-      rotatesAt: iso(token.createdAt + schedule.rotateEvery),
-      expiresAt: iso(sharedExpiry(token, schedule)),
-    };
   }
 
   #changeWorkers(intent: requests.RecordChanges): WorkerResource[] {
