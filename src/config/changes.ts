@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { isMapping } from '../common/mappings.ts';
 import { shownValue } from './change-values.ts';
 import type { Config } from './config.ts';
+import { followsRename } from './renames.ts';
 import type { ChangeEffect } from './schema/key.ts';
 import { changeAt, type KeyPath, keysAt, valueAt } from './schema/key-paths.ts';
 
@@ -35,7 +36,7 @@ export function changesBetween(old: Config, next: Config, detail?: 'withValues')
   const settings = under([]).map(
     (path): ConfigChange => ({
       key: path.join('.'),
-      change: keepsItsHosts(old, next, path) ? 'inPlace' : changeAt(path),
+      change: effectOf(old, next, path),
       ...(detail && { from: shownValue(old, path), to: shownValue(next, path) }),
     }),
   );
@@ -49,6 +50,13 @@ export function changesBetween(old: Config, next: Config, detail?: 'withValues')
       : [];
   });
   return [...settings, ...files];
+}
+
+function effectOf(old: Config, next: Config, path: KeyPath): ChangeEffect {
+  const effect = changeAt(path);
+  const rollsNothing =
+    effect === 'rolls' && (keepsItsHosts(old, next, path) || followsRename(old, next, path));
+  return rollsNothing ? 'inPlace' : effect;
 }
 
 /** A list of hosts or machines makes no worker out of date by growing, or by following the removal or renaming of one. */

@@ -28,6 +28,31 @@ function changes(before, after) {
   return Object.fromEntries(shown.map(({ key, change, from, to }) => [key, `${change}: ${from} -> ${to}`]));
 }
 
+t.test('a new name for a network or an image makes no worker out of date', async (t) => {
+  const [{ lan }, { debian }] = [BASE.networks, BASE.images];
+  const rolling = (before, after) =>
+    Object.entries(changes(before, after)).flatMap(([key, text]) => (text.startsWith('rolls') ? key : []));
+  const renamed = (network = {}, image = {}) => ({
+    networks: { lan: undefined, home: { ...lan, ...network } },
+    images: { debian: undefined, os: { ...debian, ...image } },
+  });
+  const ranges = { ipv4: { ...lan.ipv4, ranges: ['192.0.2.200-192.0.2.210'] } };
+  t.match(changes({}, renamed())['pools.general.networks'], /^inPlace/);
+  t.same(rolling({}, renamed()), []);
+  t.same(rolling({}, renamed(ranges, { sshUser: 'me' })), []);
+  t.same(rolling({}, renamed({ mtu: 9000 })), ['pools.general.networks']);
+  t.same(rolling({}, renamed({}, { firmware: 'uefi' })), ['pools.general.image']);
+
+  const san = { bridge: 'br1', ipv4: { subnet: '203.0.113.0/24', ranges: ['203.0.113.10-203.0.113.20'] } };
+  const using = (networks, ...names) => ({ networks, ...pool({ networks: names }) });
+  const both = using({ san }, 'lan', 'san');
+  t.same(rolling(both, using({ lan: san, san: lan }, 'san', 'lan')), [], 'swapped names');
+  t.same(rolling(both, using({ san }, 'san', 'lan')), ['pools.general.networks'], 'another order');
+  t.same(rolling(both, using({ san: { ...san, bridge: 'br2' } }, 'lan', 'san')), ['networks.san.bridge']);
+  const twin = { ...lan, ...ranges };
+  t.same(rolling(using({ twin }, 'lan'), using({ twin }, 'twin')), ['pools.general.networks']);
+});
+
 t.test('values are as they were written, or the default', async (t) => {
   const before = pool({ memory: '4096MiB', disk: '30G', labels: { a: 'b' } });
   const after = pool({ memory: '8GiB', joinTimeout: '1h30m', taints: ['a=b:NoSchedule'] });

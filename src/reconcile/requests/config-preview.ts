@@ -154,8 +154,8 @@ function changedImageFiles(
   return [...config.images.values()].flatMap((image) => {
     const before = outcomes.get(digestSubject(image).key, 'digestImage')?.result;
     const after = digests.get(image.source);
-    const swapped =
-      before && after && before !== after && old.images.get(image.name)?.source === image.source;
+    const wasListed = [...old.images.values()].some(({ source }) => source === image.source);
+    const swapped = before && after && before !== after && wasListed;
     return swapped ? { key: `images.${image.name}.source`, change: 'rolls', contents: true } : [];
   });
 }
