@@ -19,6 +19,7 @@ import type { HostOptions } from '../src/libvirt/connection/host-connection.ts';
 import { LibvirtHost } from '../src/libvirt/host.ts';
 import { isAddressInUse } from '../src/local/address-probe.ts';
 import { macsAnswering } from '../src/local/arp.ts';
+import { answersCanary, lookUpPeers } from '../src/local/firewall-probes.ts';
 import { machineName } from '../src/local/machine-id.ts';
 import { runHook } from '../src/local/run-command.ts';
 import type { NewEvent } from '../src/model/formats/records.ts';
@@ -286,6 +287,8 @@ function makeLocal(auxiliaryStore: AuxiliaryStore, bundles: BundleStore, cwd: st
     bundles,
     isAddressInUse,
     macsAnswering,
+    lookUpPeers,
+    answersCanary,
     run: (command, env) => runHook(command, { cwd, env }),
     keepConsole: (name, text) => auxiliaryStore.keepConsole(name, text),
   };

@@ -10,6 +10,7 @@ import { controlPlaneChecks } from './checks/control-plane.ts';
 import { daemonChecks } from './checks/daemon.ts';
 import { dnsChecks } from './checks/dns.ts';
 import { endpointChecks } from './checks/endpoint.ts';
+import { firewallChecks } from './checks/firewall.ts';
 import { fixedSlotChecks } from './checks/fixed-slots.ts';
 import { hostChecks } from './checks/hosts.ts';
 import { imageChecks } from './checks/images.ts';
@@ -28,6 +29,7 @@ const GROUPS: ((context: DoctorContext) => DoctorCheck[])[] = [
   hostChecks,
   storageChecks,
   networkChecks,
+  firewallChecks,
   imageChecks,
   metalChecks,
   dnsChecks,

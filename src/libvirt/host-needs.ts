@@ -1,10 +1,12 @@
 // A finding keeps a worker from being replaced, so each check reports only what is certain.
+
 import { existsSync } from 'node:fs';
 import type { FailureInfo } from '../common/fault.ts';
 import type { HostNeeds } from '../model/ports/host.ts';
 import { nullIfRefused } from './connection/client.ts';
 import type { HostCache, HostContext } from './connection/host-cache.ts';
 import { isLocalUri } from './connection/uri.ts';
+import { checkEnforcement } from './firewall/enforcement.ts';
 import { lacksFolder } from './folder-probe.ts';
 import { natObstacle } from './nat/obstacles.ts';
 import { all, parseXml } from './xml.ts';
@@ -17,7 +19,7 @@ type Finding = Promise<FailureInfo | undefined>;
 /** What a VM with these needs is known to lack on the host. */
 export async function checkNeeds(
   cache: HostCache,
-  { links, devices = [], shares = [], firmware, nat }: HostNeeds,
+  { links, devices = [], shares = [], firmware, nat, filtered }: HostNeeds,
 ): Promise<FailureInfo[]> {
   const { context } = cache;
   const findings = [
@@ -29,7 +31,10 @@ export async function checkNeeds(
   ];
   // A driver that is not installed, not running or not allowed says nothing of what the host has.
   const found = await Promise.all(findings.map((each) => each.catch(nullIfRefused)));
-  return found.flatMap((each) => each ?? []);
+  return [
+    ...found.flatMap((each) => each ?? []),
+    ...(filtered ? await checkEnforcement(context, filtered) : []),
+  ];
 }
 
 async function checkNetwork({ client, host }: HostContext, name: string): Finding {

@@ -3,6 +3,7 @@ import type { KeyVolume } from '../model/formats/control-plane.ts';
 import type { Mark } from '../model/formats/ownership-mark.ts';
 import type { Nic } from '../model/formats/worker.ts';
 import type { TransferProgress } from '../model/ports/downloads.ts';
+import type { Opening } from '../model/ports/firewall.ts';
 import type {
   ConsoleAttachment,
   ConsoleRequest,
@@ -23,6 +24,7 @@ import { HostConnection, type HostOptions } from './connection/host-connection.t
 import { dhcpEdits } from './dhcp-reservations.ts';
 import { changeDomain } from './domain/change.ts';
 import * as domains from './domain/lifecycle.ts';
+import { setFilter } from './domain/set-filter.ts';
 import { pingStandby, save } from './domain/standby.ts';
 import { checkNeeds } from './host-needs.ts';
 import { deleteNatNetwork, ensureNatNetwork } from './nat/lifecycle.ts';
@@ -164,6 +166,33 @@ export class LibvirtHost implements Hypervisor {
 
   leaseHolders(network: string, address: string): Promise<string[]> {
     return this.#connection.syncer().cache.context.client.call('leaseHolders', network, address);
+  }
+
+  async putFilter(pool: string, openings: readonly Opening[]): Promise<void> {
+    const syncer = this.#connection.syncer();
+    const { filters } = syncer.cache;
+    await syncer.write(
+      () => filters.put(pool, openings),
+      () => filters.read(pool),
+    );
+  }
+
+  async deleteFilter(pool: string): Promise<void> {
+    const syncer = this.#connection.syncer();
+    const { cache } = syncer;
+    await syncer.write(
+      async () => {
+        // libvirt refuses only for a domain that is running, and one that is off would then not start.
+        await cache.readDomains(await cache.context.client.call('listDomains'));
+        if (!cache.view().domains.some(({ filter }) => filter?.pools.includes(pool)))
+          await cache.filters.delete(pool);
+      },
+      () => cache.filters.read(pool),
+    );
+  }
+
+  setFilter(id: string, pool: string | null): Promise<void> {
+    return this.#changeDomain(id, (cache) => setFilter(cache, id, pool));
   }
 
   powerOn(id: string): Promise<void> {

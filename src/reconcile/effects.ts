@@ -14,6 +14,7 @@ import type {
   PodView,
 } from '../model/ports/cluster.ts';
 import type { Dns, DnsEntry } from '../model/ports/dns.ts';
+import type { Opening } from '../model/ports/firewall.ts';
 import type { HostNeeds, ImageSource } from '../model/ports/host.ts';
 import type { NatNetwork } from '../model/ports/nat-networks.ts';
 import {
@@ -48,6 +49,12 @@ export type Effect =
   | { kind: 'powerOn' | 'shutdown' | 'powerOff' | 'undefine'; host: string; id: string }
   | { kind: 'deleteVolumes'; host: string; id: string; hasRetainedDisks?: boolean }
   | { kind: 'save' | 'pingStandby' | 'wake'; host: string; id: string }
+  | { kind: 'putFilter'; host: string; pool: string; openings: readonly Opening[] }
+  | { kind: 'deleteFilter'; host: string; pool: string }
+  | { kind: 'attachFilter'; host: string; id: string; pool: string }
+  | { kind: 'detachFilter'; host: string; id: string }
+  | { kind: 'lookUpPeers'; names: readonly string[]; own: boolean }
+  | { kind: 'probeFirewall'; addresses: readonly string[] }
   | { kind: 'parkDisks'; host: string; worker: string }
   | { kind: 'readProgress'; host: string; id: string; from: ConsolePosition }
   | { kind: 'publishDns' | 'withdrawDns' | 'pointName'; entry: DnsEntry }
@@ -84,6 +91,10 @@ interface EffectResults extends ControlPlaneResults {
   readLease: AddressHolders;
   /** Null if it passed, or else how it ended. */
   runHook: string | null;
+  /** Null stands for a name that did not resolve. */
+  lookUpPeers: readonly (string | null)[];
+  /** An address that answered, although it should not. */
+  probeFirewall: string | undefined;
   /** The volumes that were kept. */
   deleteVolumes: readonly string[];
   /** Whether the guest answered. */
@@ -152,6 +163,12 @@ const EFFECT_TEXTS: Record<EffectKind, readonly [doing: string, reason?: string,
   keepConsole: ['saving its console log'],
   reserve: ['reserving its addresses', 'AddressesReserved', 'reserved its addresses in DHCP'],
   release: ['releasing its addresses'],
+  putFilter: ['writing its firewall', 'FirewallWritten', 'wrote its firewall'],
+  deleteFilter: ['removing its firewall', 'FirewallRemoved', 'removed its firewall'],
+  attachFilter: ['turning its firewall on', 'FirewallOn', 'turned its firewall on'],
+  detachFilter: ['turning its firewall off', 'FirewallOff', 'turned its firewall off'],
+  lookUpPeers: ['looking up the addresses that firewalls let in'],
+  probeFirewall: ['testing its firewall'],
   powerOn: ['powering on', 'PoweredOn', 'powered on'],
   shutdown: ['shutting down'],
   powerOff: ['powering off', 'PoweredOff', 'powered off'],
@@ -204,6 +221,8 @@ export function textsFor(
 export const READ_ONLY_EFFECTS: ReadonlySet<EffectKind> = new Set([
   'checkDns',
   'checkNeeds',
+  'lookUpPeers',
+  'probeFirewall',
   'digestImage',
   'pruneBundles',
   'probe',

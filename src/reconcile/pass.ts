@@ -38,6 +38,8 @@ const BEFORE_CLAIM: ReadonlySet<EffectKind> = new Set([
   'ensureStorage',
   'ensureNatNetwork',
   'restoreVolumes',
+  'putFilter',
+  'attachFilter',
   'powerOn',
 ]);
 

@@ -12,6 +12,7 @@ import type { ConfigFile } from '../schema/config-file.ts';
 import type { KeyPath } from '../schema/key-paths.ts';
 import { checkControlPlane } from './control-plane.ts';
 import { checkServedZone, checkWildcards } from './dns.ts';
+import { checkFirewalls } from './firewall.ts';
 import { checkFixedSlots } from './fixed-slots.ts';
 import { checkHardware, hostsFor, rolloutOf } from './hardware.ts';
 import { checkHomePaths } from './home-paths.ts';
@@ -41,6 +42,7 @@ export function checkRules(document: ConfigDocument, draft: Draft): void {
   checkHosts(document, draft);
   checkHardware(document, draft);
   checkMetal(document, draft);
+  checkFirewalls(document, draft);
   checkDnsKeys(document);
   checkDnsNames(document, draft);
   checkWildcards(document, draft);

@@ -8,7 +8,16 @@ import { drivers } from '../schema/sections/power.ts';
 
 type Draft = Partial<ConfigFile>;
 
-const VM_ONLY_KEYS = ['hosts', 'standby', 'prePull', 'dataDisks', 'shares', 'devices', 'workerSnippets'];
+const VM_ONLY_KEYS = [
+  'hosts',
+  'standby',
+  'prePull',
+  'dataDisks',
+  'shares',
+  'devices',
+  'workerSnippets',
+  'firewall',
+];
 
 /** Checks the raw document, since the draft omits a list that has an error in it. */
 export function isMetal(document: ConfigDocument, pool: string): boolean {

@@ -13,8 +13,16 @@ type OperationArguments<Name extends keyof HelperOperations> =
 const DEADLINE = 45 * SECOND;
 /** A host that is off does not refuse the connection, and TCP would retry for minutes. */
 const REMOTE_OPEN_DEADLINE = 15 * SECOND;
-/** These operations may have to write or read a guest's memory, or an image, on a slow disk. */
-const SLOW_OPERATIONS = new Set(['start', 'save', 'destroy', 'send', 'endUpload', 'deleteVolume']);
+/** These operations may have to write or read a guest's memory, or an image, on a slow disk, or to refilter every NIC. */
+const SLOW_OPERATIONS = new Set([
+  'start',
+  'save',
+  'destroy',
+  'send',
+  'endUpload',
+  'deleteVolume',
+  'defineFilter',
+]);
 const SLOW_DEADLINE = 3 * MINUTE;
 
 export function deadlineOf(operation: string): number {

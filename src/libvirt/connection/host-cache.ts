@@ -9,6 +9,7 @@ import type {
 } from '../../model/ports/host-view.ts';
 import { type DhcpTable, dhcpTables, networkView } from '../dhcp-reservations.ts';
 import { type DomainInfo, toDomainInfo, toDomainView } from '../domain/info.ts';
+import { NetworkFilters } from '../firewall/filters.ts';
 import { NatCache } from '../nat/cache.ts';
 import type { OtherPools } from '../storage/other-pools.ts';
 import { StoragePool } from '../storage/pool.ts';
@@ -42,6 +43,7 @@ export class HostCache {
   /** Most hosts have no such pool: see storage/console-logs.ts. */
   readonly consolePool: StoragePool;
   readonly nat: NatCache;
+  readonly filters: NetworkFilters;
   readonly #domains = new Map<string, DomainInfo>();
   readonly #networks = new Map<string, DhcpTable[]>();
   readonly #unreadableNetworks = new Map<string, Fault>();
@@ -53,6 +55,7 @@ export class HostCache {
     this.pool = new StoragePool(context.client, context.host.storagePool);
     this.consolePool = new StoragePool(context.client, consolePoolName(context.installation));
     this.nat = new NatCache(context.client, context.installation, this.#domains);
+    this.filters = new NetworkFilters(context.client, context.installation);
   }
 
   /**
@@ -66,6 +69,7 @@ export class HostCache {
     await this.consolePool.refresh();
     if (this.consolePool.info) await this.consolePool.readAll('new');
     await this.readNetworks();
+    await this.filters.readAll();
     await this.readDomains([...(await client.call('listDomains')), ...this.#domains.keys()]);
     await this.nat.readAll(this.#networks.keys());
     return refreshed && this.pool.fullyListed
@@ -190,6 +194,7 @@ export class HostCache {
       storage: this.#storageView(),
       reservations: this.#networkViews(),
       natNetworks: this.nat.view(),
+      filters: this.filters.view(),
       warnings: [
         ...this.#unreadableUsers(),
         ...this.#unreadableNetworks.values(),

@@ -6,6 +6,7 @@ import type { RawDomain } from '../helper-process/domains.ts';
 import { type DomainLinks, linksOf } from '../nat/interfaces.ts';
 import { VolumeNames } from '../storage/volume-names.ts';
 import { first, METADATA, numberAt, parseXml } from '../xml.ts';
+import { parseFilterUse } from './filter-refs.ts';
 import { type MarkOwnership, parseMarkXml } from './mark-xml.ts';
 import { memoryKiB, QEMU_AGENT_CHANNEL } from './xml.ts';
 
@@ -24,6 +25,7 @@ interface ParsedDefinition extends MarkOwnership {
   openChannels: string[];
   /** It is running with a serial port that can be attached to. */
   hasPty: boolean;
+  filter: DomainView['filter'];
   /** Why some of its XML cannot be read, in which case it may use more volumes than those. */
   error?: string;
 }
@@ -40,7 +42,10 @@ export function toDomainInfo(
   old?: DomainInfo,
 ): DomainInfo {
   const { name, active, persistent, autostart } = raw;
-  const fingerprint = hash('sha256', raw.xml + raw.mark + raw.liveXml + JSON.stringify(raw.unreadable));
+  const fingerprint = hash(
+    'sha256',
+    raw.xml + raw.mark + raw.liveXml + raw.savedXml + raw.unboundFilter + JSON.stringify(raw.unreadable),
+  );
   const definition =
     old?.definition.fingerprint === fingerprint
       ? old.definition
@@ -59,6 +64,7 @@ function parseDefinition(
     usedVolumes: new VolumeNames(installation).mentionedIn(raw.xml + raw.liveXml),
     links: linksOf(raw),
     openChannels: raw.liveXml.match(/(?<=<target type='virtio' name=')[^']+(?=' state='connected')/g) ?? [],
+    filter: parseFilterUse(installation, raw),
     hasPty: raw.liveXml.includes("<serial type='pty'>"),
   };
 }
@@ -100,7 +106,18 @@ export function toDomainView(uuid: string, info: DomainInfo): DomainView {
   const mark = persistent ? definition.mark : null;
   const unreadableMark = definition.owner === 'ours' && !definition.mark;
   const agent = state === 'running' && { guestAgent: definition.openChannels.includes(QEMU_AGENT_CHANNEL) };
-  return { uuid, name, state, autostart, mark, unreadableMark, ...agent, ...sizeOf(definition, mark?.spec) };
+  const filter = definition.filter && { filter: definition.filter };
+  return {
+    uuid,
+    name,
+    state,
+    autostart,
+    mark,
+    unreadableMark,
+    ...agent,
+    ...filter,
+    ...sizeOf(definition, mark?.spec),
+  };
 }
 
 /** The domain's maximum size. A worker instead reports whichever value has drifted from its spec, if any has. */

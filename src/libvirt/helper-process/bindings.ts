@@ -103,6 +103,8 @@ export const domain = {
   shutdown: bind('int virDomainShutdownFlags(void *, uint)'),
   destroy: bind('int virDomainDestroy(void *)'),
   undefine: bind('int virDomainUndefineFlags(void *, uint)'),
+  savedXml: bind<string>('owned virDomainManagedSaveGetXMLDesc(void *, uint)'),
+  defineSaved: bind('int virDomainManagedSaveDefineXML(void *, str, uint)'),
 };
 
 export const pool = {
@@ -185,6 +187,21 @@ export const lease = {
   list: (handle: unknown, array: unknown, flags: unknown): number => listLeases(handle, null, array, flags),
   free: libvirt.func('void virNetworkDHCPLeaseFree(void *)'),
   read: (handle: Handle): { mac: string | null; address: string } => koffi.decode(handle, 'Lease'),
+};
+
+export const filter = {
+  list: bind('int virConnectListAllNWFilters(void *, _Out_ void **, uint)'),
+  find: bind<Handle>('void *virNWFilterLookupByName(void *, str)'),
+  define: bind<Handle>('void *virNWFilterDefineXML(void *, str)'),
+  free: bind('int virNWFilterFree(void *)'),
+  name: bind<string>('str virNWFilterGetName(void *)'),
+  xml: bind<string>('owned virNWFilterGetXMLDesc(void *, uint)'),
+  undefine: bind('int virNWFilterUndefine(void *)'),
+};
+
+export const filterBinding = {
+  find: bind<Handle>('void *virNWFilterBindingLookupByPortDev(void *, str)'),
+  free: bind('int virNWFilterBindingFree(void *)'),
 };
 
 export const hostInterface = {

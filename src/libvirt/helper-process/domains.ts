@@ -10,6 +10,7 @@ import {
   uuidOf,
   withHandle,
 } from './bindings.ts';
+import { hasUnboundFilter, savedXmlOf } from './filters.ts';
 import { ERROR, MARK_NAMESPACE } from './protocol.ts';
 
 const AFFECT = { current: 0, live: 1, config: 2 };
@@ -32,24 +33,33 @@ export interface RawDomain {
   xml: string;
   mark: string | null;
   liveXml: string;
+  /** What a managed save restores. Like `unboundFilter`, it is read only for a domain that names a network filter. */
+  savedXml?: string | null;
+  unboundFilter?: boolean;
   /** Set if libvirt would not give some of the XML, which is then empty. */
   unreadable?: { error: string; cpus: number; memoryKiB: number };
 }
 
-function read(handle: Handle): RawDomain {
+function read(host: Handle, handle: Handle): RawDomain {
   const reason = [0];
   const state = readOutParam((out) => domain.state(handle, out, reason, 0));
   const active = state !== SHUT_OFF;
   const persistent = !active || domain.persistent(handle) === 1;
+  const saved = !active && domain.saved(handle, 0) === 1;
+  const definitions = readXml(handle, active, persistent);
   return {
     name: domain.name(handle),
     state,
     reason: reason[0] ?? 0,
     active,
     persistent,
-    saved: !active && domain.saved(handle, 0) === 1,
+    saved,
     autostart: readOutParam((out) => domain.autostart(handle, out)) === 1,
-    ...readXml(handle, active, persistent),
+    ...definitions,
+    ...(saved && definitions.xml.includes('<filterref ') && { savedXml: savedXmlOf(handle) }),
+    ...(definitions.liveXml.includes('<filterref ') && {
+      unboundFilter: hasUnboundFilter(host, definitions.liveXml),
+    }),
   };
 }
 
@@ -86,7 +96,7 @@ export function withDomain<T>(host: Handle, uuid: string, use: (handle: Handle) 
 export const domainOperations = {
   listDomains: (host: Handle): string[] => listAll(domain, host, 0, uuidOf),
   readDomain: (host: Handle, uuid: string): RawDomain | null =>
-    nullOnError(ERROR.noDomain, () => withDomain(host, uuid, read)),
+    nullOnError(ERROR.noDomain, () => withDomain(host, uuid, (handle) => read(host, handle))),
   uuidOfName: (host: Handle, name: string): string | null =>
     nullOnError(ERROR.noDomain, () => withHandle(domain, domain.findByName(host, name), uuidOf)),
   /** The persistent XML, including passwords, so that redefining the domain loses nothing. */

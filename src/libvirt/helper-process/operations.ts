@@ -2,6 +2,7 @@ import koffi from 'koffi';
 import { connection, type Handle, listenerType, readOutParam, uuidOf } from './bindings.ts';
 import { deviceOperations } from './devices.ts';
 import { domainOperations } from './domains.ts';
+import { filterOperations } from './filters.ts';
 import { guestOperations } from './guests.ts';
 import { natOperations } from './nat-networks.ts';
 import { ifNetworkDriverAvailable, networkOperations } from './networks.ts';
@@ -55,6 +56,7 @@ export const operations = {
   ...networkOperations,
   ...natOperations,
   ...deviceOperations,
+  ...filterOperations,
 };
 
 export type HelperOperations = typeof operations;

@@ -11,7 +11,9 @@ export const ERROR = {
   noDevice: 53,
   invalidOperation: 55,
   noInterface: 57,
+  noFilter: 62,
   noMetadata: 80,
+  noFilterBinding: 101,
 } as const;
 
 /** The daemon whose socket an error names. libvirt translates the words around a path, but not the path. */
@@ -20,6 +22,9 @@ export function daemonNamedIn(message: string): string | undefined {
 }
 
 export const MARK_NAMESPACE = 'urn:drover:mark';
+
+/** Each NIC in a domain's XML, as libvirt writes it. */
+export const INTERFACE = /<interface type=.*?<\/interface>/gs;
 
 export interface HelperRequest {
   operation: string;

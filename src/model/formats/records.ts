@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { EventResource } from './api-resources.ts';
 import type { ControlPlaneRecord } from './control-plane.ts';
+import { firewallRecordSchema } from './firewall.ts';
 import { scheduleRecordSchema } from './schedule.ts';
 import type { Member, Worker } from './worker.ts';
 
@@ -34,6 +35,7 @@ export const poolRecordSchema = z.object({
   dnsNames: z.array(z.string()).optional(),
   /** With `dns.serve`, the ids of the workers that those names point at, so that they are known after a restart. */
   dnsWorkers: z.array(z.string()).optional(),
+  firewall: firewallRecordSchema.optional(),
   /** Its Nodes' labels and resources, kept so that an autoscaled pool can scale up from zero. */
   learnt: z
     .object({

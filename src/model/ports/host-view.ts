@@ -1,8 +1,10 @@
 // What the planner sees of a host. A part that only some hosts have is optional, and its presence says that this one does.
+
 import type { FailureInfo } from '../../common/fault.ts';
 import type { Family } from '../../common/ip.ts';
 import type { Mark } from '../formats/ownership-mark.ts';
 import type { Arch } from './bundles.ts';
+import type { FilterUse, Opening } from './firewall.ts';
 import type { NatNetworkView } from './nat-networks.ts';
 
 /** A worker's VM or, on a physical machine, the worker that has the machine. */
@@ -21,6 +23,8 @@ export interface DomainView {
   unreadableMark: boolean;
   /** Whether QEMU's guest agent runs in it. Known only of a running VM. */
   guestAgent?: boolean;
+  /** Set if it refers to a filter of this installation's. */
+  filter?: FilterUse;
 }
 
 export interface StorageSpace {
@@ -100,6 +104,8 @@ export interface HostView extends Partial<VirtualizationView> {
   /** Null while the storage pool is missing or inactive. */
   storage: StorageView | null;
   machine?: MachineView;
+  /** This installation's network filters, by pool. One that has been edited beyond its openings is null. */
+  filters?: ReadonlyMap<string, readonly Opening[] | null>;
   /** What cannot be read there, such as somebody else's storage pool. Each names the thing and the host. */
   warnings?: readonly FailureInfo[];
 }

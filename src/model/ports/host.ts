@@ -3,6 +3,7 @@ import type { KeyVolume } from '../formats/control-plane.ts';
 import type { Mark } from '../formats/ownership-mark.ts';
 import type { Nic, WorkerSpec } from '../formats/worker.ts';
 import type { TransferProgress } from './downloads.ts';
+import type { FilteredLink, Firewalls } from './firewall.ts';
 import type { HostView, HypervisorView } from './host-view.ts';
 import type { NatNetwork, NatNetworks } from './nat-networks.ts';
 import type { Observer } from './observed.ts';
@@ -153,6 +154,8 @@ export interface HostNeeds extends Pick<WorkerSpec, 'devices' | 'shares'> {
   firmware?: WorkerSpec['firmware'];
   /** A network that drover makes, and that need not exist yet. */
   nat?: NatNetwork;
+  /** The links on which it must enforce a firewall. */
+  filtered?: readonly FilteredLink[];
   /** For a physical machine. */
   netboot?: NetbootNeeds;
   /** Its predecessor must be deleted first, which waits while other people's storage cannot be read. */
@@ -162,7 +165,7 @@ export interface HostNeeds extends Pick<WorkerSpec, 'devices' | 'shares'> {
 /** The address that a machine is installed from, and the paths of what it boots. */
 export type NetbootNeeds = Record<'address' | 'kernel' | 'initrd' | 'busybox' | 'ipxe', string>;
 
-type Capabilities = StoragePools & DhcpReservations & NatNetworks & Standbys & InPlaceChanges;
+type Capabilities = StoragePools & DhcpReservations & NatNetworks & Standbys & InPlaceChanges & Firewalls;
 
 /**
  * Where workers run: a libvirt host or a physical machine, for one installation. Every call is idempotent, has a deadline,

@@ -79,6 +79,17 @@ const HANDLERS: {
     ),
   reserve: (effect, { host }) => capableOf(host(effect.host), 'reserve').reserve(effect.nics),
   release: (effect, { host }) => capableOf(host(effect.host), 'release').release(effect.nics),
+  putFilter: (effect, { host }) =>
+    capableOf(host(effect.host), 'putFilter').putFilter(effect.pool, effect.openings),
+  deleteFilter: (effect, { host }) => capableOf(host(effect.host), 'deleteFilter').deleteFilter(effect.pool),
+  attachFilter: (effect, { host }) =>
+    capableOf(host(effect.host), 'setFilter').setFilter(effect.id, effect.pool),
+  detachFilter: (effect, { host }) => capableOf(host(effect.host), 'setFilter').setFilter(effect.id, null),
+  lookUpPeers: ({ names, own }, { local }) => local.lookUpPeers(names, own),
+  probeFirewall: async ({ addresses }, { local }) => {
+    for (const address of addresses) if (await local.answersCanary(address)) return address;
+    return undefined;
+  },
   powerOn: (effect, { host }) => host(effect.host).powerOn(effect.id),
   shutdown: (effect, { host }) => host(effect.host).shutdown(effect.id),
   powerOff: (effect, { host }) => host(effect.host).powerOff(effect.id),

@@ -14,6 +14,10 @@ export interface LocalSystem {
   isAddressInUse(address: string): Promise<boolean>;
   /** Every MAC that answers for an IPv4 address. Rejects if this machine is not on its subnet. */
   macsAnswering(address: string): Promise<string[]>;
+  /** The addresses of these names and, with `own`, of this machine. Null stands for a name that did not resolve. */
+  lookUpPeers(names: readonly string[], own: boolean): Promise<(string | null)[]>;
+  /** Whether this address answers the packet that every firewall drops. */
+  answersCanary(address: string): Promise<boolean>;
   /** Resolves to null if the command exits 0, or else to how it ended. */
   run(command: string | string[], env: Record<string, string>): Promise<string | null>;
   keepConsole(name: string, log: Buffer): void;

@@ -9,6 +9,7 @@ import { planControlPlane } from '../control-plane/plan.ts';
 import { Pass, type PlanningError } from '../pass.ts';
 import type { World } from '../world.ts';
 import { marksOnHosts, planAdoption } from './adoption.ts';
+import { planFirewalls } from './firewall/filters.ts';
 import { planImages } from './host/images.ts';
 import { planNatNetworks } from './host/nat-networks.ts';
 import { planOrphanedDomains } from './host/orphaned-domains.ts';
@@ -182,6 +183,7 @@ export function plan(world: World, errors?: Map<string, PlanningError>): Plan {
     if (standby) result.stalls.set(record.name, { ...result.stalls.get(record.name), standby });
   }
   if (adopting.size === 0) planPoolDnsNames(pass, observedWorkers);
+  planFirewalls(pass, observedWorkers);
   const workers = observedWorkers.filter(({ worker }) => !isStandby(worker));
   for (const observed of [...workers, ...standbys]) {
     if (observed.changed) continue;

@@ -21,6 +21,8 @@ const SERVICES: Record<Exclude<Effect, { host: string }>['kind'], ServiceKind | 
   pruneBundles: undefined,
   probe: undefined,
   askArp: undefined,
+  lookUpPeers: undefined,
+  probeFirewall: undefined,
   runHook: undefined,
   addLearner: 'cluster',
   promote: 'cluster',

@@ -8,6 +8,7 @@ import { digestFile } from '../../images/download/read-and-verify.ts';
 import { LibvirtHost } from '../../libvirt/host.ts';
 import { isAddressInUse } from '../../local/address-probe.ts';
 import { macsAnswering } from '../../local/arp.ts';
+import { answersCanary, lookUpPeers } from '../../local/firewall-probes.ts';
 import { machineName } from '../../local/machine-id.ts';
 import { runHook } from '../../local/run-command.ts';
 import { ClusterAccess } from '../../members/access.ts';
@@ -22,6 +23,7 @@ import { EventLog } from '../../state/event-log.ts';
 import { SqliteMachineStore } from '../../state/machine-store.ts';
 import { SqliteRecordStore } from '../../state/record-store.ts';
 import { doomedCluster } from './doomed-cluster.ts';
+import { removeFilters } from './filters.ts';
 import { readKeyVolumes, removeMembers } from './members.ts';
 import { removeNatNetworks } from './nat-networks.ts';
 import { type OwnedResources, readState, requireObserved, SILENT_LOG } from './owned-resources.ts';
@@ -113,6 +115,7 @@ export class PurgeTarget {
     for (const [name, host] of this.#hosts) {
       const kept = await host.purgeStorage({ retained: run.force, dataPools });
       const uri = this.#config.hosts.get(name)?.uri;
+      left.push(...(await removeFilters(this.#config, name, host)));
       run.report(`${name}: ${kept.pool ?? 'removed the storage pool, with all that drover kept in it'}`);
       for (const volume of kept.volumes) {
         const command = `virsh -c '${uri}' vol-delete --pool '${volume.pool}' ${volume.name}`;
@@ -179,6 +182,8 @@ export class PurgeTarget {
         bundles: new BundleStore(config.stateDir),
         isAddressInUse,
         macsAnswering,
+        lookUpPeers,
+        answersCanary,
         run: (command, env) => runHook(command, { cwd: folder, env }),
         keepConsole() {},
       };

@@ -4,6 +4,7 @@ import { formatSize, GiB } from '../../../src/common/units.ts';
 import type { KeyVolume } from '../../../src/model/formats/control-plane.ts';
 import type { Mark } from '../../../src/model/formats/ownership-mark.ts';
 import { baseVolumesOf, type Nic } from '../../../src/model/formats/worker.ts';
+import type { Opening } from '../../../src/model/ports/firewall.ts';
 import type { Hypervisor, Seed } from '../../../src/model/ports/host.ts';
 import type { DomainView, HypervisorView } from '../../../src/model/ports/host-view.ts';
 import type { EtcdData } from './etcd.ts';
@@ -60,6 +61,7 @@ export interface FakeDisk {
   etcd?: EtcdData;
 }
 
+const NOT_ENFORCED = { reason: 'FirewallNotEnforced', message: 'br_netfilter is off' };
 const HUNG_POOL = { reason: 'StorageUnreadable', message: 'storage pool nas does not answer' };
 
 /** A libvirt host with one network, `lan`. */
@@ -79,6 +81,11 @@ export class FakeHost extends FakeServer {
   /** The address that the network `lan` has leased to each MAC. */
   readonly leases = new Map<string, string>();
   storage = false;
+  /** By `installation pool`. */
+  readonly filters = new Map<string, readonly Opening[] | null>();
+  enforcesFilters = true;
+  /** Its kernel cannot be seen, as on another machine. */
+  remote = false;
   networkActive = true;
   importsFail = false;
   /** Somebody else's storage pool hangs. */
@@ -200,8 +207,17 @@ export class FakeHost extends FakeServer {
       shuttingDown: false,
       domains: [...this.domains.values()].map(({ uuid, name, state, cpus, memory, autostart, ...rest }) => {
         const mark = rest.installation === installation && rest.mark?.id === uuid ? rest.mark : null;
-        return { uuid, name, state, cpus, memory, autostart, mark, unreadableMark: false };
+        const filter = rest.installation === installation && rest.filter && { filter: rest.filter };
+        return { uuid, name, state, cpus, memory, autostart, mark, unreadableMark: false, ...filter };
       }),
+      filters: new Map(
+        [...this.filters].flatMap(([key, openings]) =>
+          key
+            .split(`${installation} `)
+            .slice(1)
+            .map((pool) => [pool, openings] as const),
+        ),
+      ),
       storage: this.storage ? storage : null,
       reservations: new Map([['lan', { families: ['ipv4', 'ipv6'], entries }]]),
       natNetworks: this.nat.viewFor(installation),
@@ -312,6 +328,14 @@ export class FakeHost extends FakeServer {
         const macs = onNetwork(nics).map(({ mac }) => mac);
         this.reservations = this.reservations.filter(({ mac }) => !macs.includes(mac));
       },
+      putFilter: async (pool, openings) => void this.filters.set(`${installation} ${pool}`, openings),
+      deleteFilter: async (pool) => {
+        if (!this.viewFor(installation).domains.some(({ filter }) => filter?.pools.includes(pool)))
+          this.filters.delete(`${installation} ${pool}`);
+      },
+      setFilter: async (id, pool) => {
+        present(id).filter = pool === null ? undefined : { pools: [pool], complete: true };
+      },
       powerOn: async (id) => {
         const domain = present(id);
         if (domain.state !== 'running') {
@@ -319,6 +343,8 @@ export class FakeHost extends FakeServer {
             ({ link }) => link.name !== 'lan' && !this.nat.networks.get(link.name)?.running,
           );
           if (missing || !this.networkActive) throw new Fault('LibvirtError', 'its network is not active');
+          if (domain.filter?.pools.some((pool) => !this.filters.has(`${installation} ${pool}`)))
+            throw new Fault('LibvirtError', 'its filter is missing');
           const lacks =
             domain.mark?.member &&
             !this.disks.has(`${installation} ${domain.name} ${domain.mark.member.disk}`);
@@ -383,16 +409,18 @@ export class FakeHost extends FakeServer {
     return {
       ...this.observer(() => this.viewFor(installation)),
       ...this.notifying(calls),
-      checkNeeds: async ({ links, deletion, nat }) =>
-        deletion && this.#readsHungPool()
-          ? [HUNG_POOL]
-          : nat
-            ? this.nat.obstacles(installation, nat)
-            : links.flatMap(({ kind, name }) => {
-                if (kind === 'bridge' || (name === 'lan' && this.networkActive)) return [];
-                const reason = name === 'lan' ? 'NetworkInactive' : 'NetworkMissing';
-                return { reason, message: `the network ${name} cannot be used` };
-              }),
+      checkNeeds: async ({ links, deletion, nat, filtered }) =>
+        filtered && !this.enforcesFilters && !this.remote
+          ? [NOT_ENFORCED]
+          : deletion && this.#readsHungPool()
+            ? [HUNG_POOL]
+            : nat
+              ? this.nat.obstacles(installation, nat)
+              : links.flatMap(({ kind, name }) => {
+                  if (kind === 'bridge' || (name === 'lan' && this.networkActive)) return [];
+                  const reason = name === 'lan' ? 'NetworkInactive' : 'NetworkMissing';
+                  return { reason, message: `the network ${name} cannot be used` };
+                }),
       readConsole: async (id, offset) => {
         const log = Buffer.from(this.volumes.get(id)?.console ?? '');
         return { data: log.subarray(offset), next: log.length };

@@ -63,6 +63,8 @@ const READS = new Set<CallName>([
   'readNodeLive',
   'readConsole',
   'isAddressInUse',
+  'lookUpPeers',
+  'answersCanary',
   'macsAnswering',
   'leaseHolders',
   'isOn',
@@ -203,6 +205,10 @@ export class Simulation {
     return [];
   }
 
+  protected lookUpPeers(_names: readonly string[], _own: boolean): (string | null)[] {
+    return [];
+  }
+
   /** Before each call takes effect. */
   protected checkCall(name: CallName, args: unknown[]) {
     this.safety.check(name, args, this.records);
@@ -268,6 +274,8 @@ export class Simulation {
     const cluster = this.unreliable('cluster', this.cluster());
     const isAddressInUse = async (address: string) => this.isAddressInUse(address);
     const macsAnswering = async (address: string) => this.macsAnswering(address);
+    const lookUpPeers = async (names: readonly string[], own: boolean) => this.lookUpPeers(names, own);
+    const answersCanary = async () => !site.host.enforcesFilters;
     const engine = new Engine({
       config: this.config(),
       store: {
@@ -288,7 +296,7 @@ export class Simulation {
         ...this.controlPlanePorts(),
         dns: this.unreliable('dns', site.zone.provider(INSTALLATION)),
         local: {
-          ...this.unreliable('network', { isAddressInUse, macsAnswering }),
+          ...this.unreliable('network', { isAddressInUse, macsAnswering, lookUpPeers, answersCanary }),
           bundles: this.unreliable('network', site.bundles.port),
           keepConsole: quiet,
           digest: async (path) => digestOf(Buffer.from(path)),

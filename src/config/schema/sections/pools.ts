@@ -4,6 +4,7 @@ import { MAX_REPLICAS } from '../../defaults.ts';
 import { key } from '../key.ts';
 import * as v from '../value-types.ts';
 import { poolAutoscale } from './autoscaler.ts';
+import { firewall } from './firewall.ts';
 import { poolHardware } from './hardware.ts';
 import { poolSchedule } from './schedule.ts';
 import { kubeletSettings } from './site.ts';
@@ -145,6 +146,7 @@ export const pool = z.strictObject({
     'inPlace',
     "Names in dns.zone, or wildcards such as `'*.apps'`, that point at all the pool's Ready workers.",
   ),
+  firewall: key(firewall.optional(), 'inPlace', 'Filters what reaches its workers. Default: open.'),
   sshKeys: key(
     z.array(v.sshKey).prefault([]),
     'inPlace',

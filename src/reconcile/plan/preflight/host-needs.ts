@@ -1,5 +1,6 @@
 import { MINUTE, SECOND } from '../../../common/units.ts';
 import { attachmentOf, type PoolConfig, templatesOf } from '../../../config/config.ts';
+import { filteredLinks } from '../../../config/filtered-links.ts';
 import { STORAGE_UNREADABLE } from '../../../model/ports/host.ts';
 import type { EffectOf, PlanSubject } from '../../effects.ts';
 import type { Activity, Pass } from '../../pass.ts';
@@ -32,7 +33,13 @@ function checkOf({ config }: Pass, pool: PoolConfig, host: string): NeedsCheck {
   const links = pool.networks.filter(({ nat }) => !nat).map((network) => attachmentOf(network, host));
   const needs = pool.metal
     ? { links: [], netboot: config.netboot }
-    : { links, devices, shares, firmware: pool.image.firmware };
+    : {
+        links,
+        devices,
+        shares,
+        firmware: pool.image.firmware,
+        filtered: pool.firewall && filteredLinks(pool, host),
+      };
   const subject: PlanSubject = { key: `needs/${host}/${JSON.stringify(needs)}`, kind: 'host', name: host };
   const check: NeedsCheck = { subject, effect: { kind: 'checkNeeds', host, needs } };
   checks.set(pool, byHost.set(host, check));

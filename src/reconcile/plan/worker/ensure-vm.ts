@@ -92,6 +92,8 @@ export function ensureRunning(pass: Pass, observed: ObservedWorker, worker: Admi
   } else if (domain?.state === 'running') {
     if (!domain.autostart)
       pass.act(subject, { kind: 'powerOn', host: slot.host, id }, { why: 'autostart was off' });
+  } else if (observed.bootHold) {
+    pass.setActivity(subject, observed.bootHold.reason, observed.bootHold.message, observed.bootHold.stuck);
   } else if (domain && stoppedSince !== null) {
     const waking =
       worker.spec.standby && worker.role === 'active' && worker.joinedAt === null && domain.state === 'saved';

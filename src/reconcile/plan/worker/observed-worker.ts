@@ -20,7 +20,7 @@ import { STORAGE_UNREADABLE } from '../../../model/ports/host.ts';
 import type { DomainView, HostView } from '../../../model/ports/host-view.ts';
 import { isPending } from '../../control-plane/outage.ts';
 import type { PlanSubject } from '../../effects.ts';
-import type { Pass } from '../../pass.ts';
+import type { Activity, Pass } from '../../pass.ts';
 import { hostStateOf } from '../host/state.ts';
 import { hasNoSuccessor, isInheritedBySuccessor } from '../placement/retained-disks.ts';
 import { type Staleness, stalenessOf } from '../pool/staleness.ts';
@@ -51,6 +51,8 @@ export interface ObservedWorker {
   /** Since when both its host and the cluster have been reachable. */
   reachableSince: number | null;
   blockers: Blocker[];
+  /** Why it must not be started yet. */
+  bootHold?: Activity;
   /** This pass has rewritten its record, so nothing more may be decided from the old one. */
   changed: boolean;
 }

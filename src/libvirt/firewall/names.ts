@@ -1,0 +1,20 @@
+import { hash } from 'node:crypto';
+
+/** The names of installations and pools have no dots. */
+export function filterName(installation: string, pool: string): string {
+  return `drover.${installation}.${pool}`;
+}
+
+/** Undefined unless it is the name of one of this installation's filters. */
+export function poolOfFilter(installation: string, name: string | undefined): string | undefined {
+  const prefix = filterName(installation, '');
+  return name?.startsWith(prefix) ? name.slice(prefix.length) : undefined;
+}
+
+/** A filter has no metadata, so its UUID marks it as drover's. */
+export function filterUuid(name: string): string {
+  return hash('sha256', `nwfilter ${name}`).replace(
+    /^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/,
+    '$1-$2-8$3-8$4-$5',
+  );
+}
