@@ -5,6 +5,7 @@ import { readFileSync } from 'node:fs';
 import { bundlesContract } from '../support/contracts/bundles.ts';
 import { clusterContract } from '../support/contracts/cluster.ts';
 import { dnsContract } from '../support/contracts/dns.ts';
+import { firewallContract } from '../support/contracts/firewall.ts';
 import { hypervisorContract } from '../support/contracts/hypervisor.ts';
 import { membersContract } from '../support/contracts/members.ts';
 import { snapshotsContract } from '../support/contracts/snapshots.ts';
@@ -26,6 +27,11 @@ await t.test('the fake host', (t) => {
     connect: (name) => host.connect(name),
     network: { name: 'lan', addresses },
   });
+});
+
+await t.test("the fake host's firewalls", (t) => {
+  const host = new FakeHost((source) => readFileSync(source));
+  return firewallContract(t, (name) => host.connect(name), 'lan');
 });
 
 await t.test('the fake store of bundles', (t) => bundlesContract(t, new FakeBundles().port));
