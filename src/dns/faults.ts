@@ -116,7 +116,10 @@ export function contended(name: string): Fault {
   );
 }
 
-export function cannotListen(address: ServerAddress, { code, message }: NodeJS.ErrnoException): Fault {
+export function cannotListen(
+  address: ServerAddress,
+  { code, message }: { code?: string; message?: string },
+): Fault {
   const { host, port } = address;
   const fault = (reason: string, why: string): Fault =>
     new Fault(reason, `cannot answer DNS queries at ${formatServer(address)}: ${why}`);

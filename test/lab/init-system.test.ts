@@ -65,7 +65,7 @@ await t.test('a failure names its cause and leaves nothing', async (t) => {
   for (const [flags, code, stderr] of [
     [['--network', 'br0', '--gateway', '192.0.2.1'], 2, /--range is needed.*\n.*cannot see/],
     [
-      ['--network', 'br0', '--dns-zone', 'a.test'],
+      ['--network', 'br0', '--dns-zone', 'a.test', '--dns-key', 'new'],
       2,
       /--range is needed.*--image is needed.*--dns-server is needed/s,
     ],

@@ -96,7 +96,7 @@ t.test('every missing flag is named at once', async (t) => {
     '--subnet --gateway --range --image --dns-zone --dns-server',
   );
   t.equal(
-    await missing({ dnsZone: 'a.test' }, [bare, { ...bare, name: 'br1' }]),
+    await missing({ dnsZone: 'a.test', dnsKey: 'new' }, [bare, { ...bare, name: 'br1' }]),
     '--network --range --image --dns-server',
   );
   t.equal(await missing({ gateway: 'x' }, [nat('198.51.100.200')]), '--gateway --image', 'a wrong one too');

@@ -1,17 +1,14 @@
 import { Resolver } from 'node:dns/promises';
 import { formatList } from '../../common/text.ts';
 import { formatServer } from '../../config/schema/value-types.ts';
-import { cannotListen, hasReason } from '../../dns/faults.ts';
 import { ownerText } from '../../dns/owner-record.ts';
-import { RCODE } from '../../dns/rfc2136/wire-format.ts';
 import { APEX_OWNER } from '../../dns/serve/authority.ts';
 import { type Forwarding, forwardingInstructions } from '../../dns/serve/forwarding.ts';
-import { DnsListener } from '../../dns/serve/listener.ts';
+import { PATIENCE, probeListener, resolverAt } from '../../dns/serve/probe.ts';
 import { type CheckOutcome, type DoctorCheck, pass, warn } from '../check.ts';
 import { splitRemedy } from '../run-checks.ts';
 
 const REMEDY = 'check dns.serve.listen';
-const PATIENCE = { timeout: 1000, tries: 2 };
 
 export function servedZoneChecks(installation: string, forwarding: Forwarding): DoctorCheck[] {
   const { listen } = forwarding;
@@ -27,21 +24,12 @@ export function servedZoneChecks(installation: string, forwarding: Forwarding): 
   let answering = false;
 
   const listener = async (): Promise<CheckOutcome> => {
-    try {
-      await (await DnsListener.open(listen, { answer: () => ({ rcode: RCODE.SERVFAIL }) })).close();
-    } catch (error) {
-      if (hasReason(error, 'DnsAddressMissing')) return warn(...splitRemedy(error, REMEDY));
-      if (!hasReason(error, 'DnsPortTaken', 'DnsPortForbidden')) throw error;
-      const direct = new Resolver(PATIENCE);
-      direct.setServers([at]);
-      const problem = await problemOf(direct);
-      answering = problem === null;
-      if (answering) return pass(`drover answers for ${zone} at ${at}`);
-      // This user may not open the port, but the service may, and nothing listens there.
-      if (error.reason === 'DnsPortTaken' || problem !== 'ECONNREFUSED')
-        throw cannotListen(listen, Object.assign(new Error(), { code: 'EADDRINUSE' }));
-    }
-    return pass(`${at} is free, and the daemon answers there once it runs`);
+    const fault = await probeListener(listen);
+    if (!fault) return pass(`${at} is free, and the daemon answers there once it runs`);
+    if (fault.reason === 'DnsAddressMissing') return warn(...splitRemedy(fault, REMEDY));
+    answering = fault.reason === 'DnsPortTaken' && (await problemOf(resolverAt(listen))) === null;
+    if (!answering) throw fault;
+    return pass(`drover answers for ${zone} at ${at}`);
   };
 
   const resolver = async (): Promise<CheckOutcome> => {

@@ -14,7 +14,7 @@ export interface InitChoices {
     | { kubeconfig: string; endpoint?: string; join: string }
     | { join: string; version: string; podCIDRs: string[]; serviceCIDRs: string[] };
   controlPlane?: { address: string; replicas: number; cpus: number; memory: string };
-  dns?: { zone: string; rfc2136: { server: string; keyFile: string } };
+  dns?: { zone: string; rfc2136?: { server: string; keyFile: string }; serve?: { listen: string } };
   uri: string;
   network: ChosenNetwork;
   image: ChosenImage;
@@ -34,7 +34,8 @@ const COMMENTS: Record<string, string> = {
   'controlPlane.address': "The API's endpoint, on port 6443. It cannot change.",
   'controlPlane.replicas': 'How many members there are: 1, 3 or 5.',
   components: 'The pod network. kubeadm itself applies kube-proxy and CoreDNS.',
-  dns: "Workers' names are kept in this zone by signed updates.",
+  'dns.rfc2136': "Workers' names are kept in this zone by signed updates.",
+  'dns.serve': 'drover answers for this zone while it runs. "drover doctor" prints what your resolver needs.',
   'networks.lan': 'Workers get fixed addresses from the ranges. Keep DHCP and other machines out of them.',
   'images.base': 'Changing the image replaces the workers, one at a time.',
   [`pools.${POOL}.replicas`]: `The size at first. "drover scale ${POOL} N" changes it.`,

@@ -23,6 +23,7 @@ import {
   keyStatement,
   makeKey,
   type NewTsigKey,
+  resolverInstructions,
 } from './dns.ts';
 import { chooseBundleMirror, chooseImage, requireImageFlags } from './image.ts';
 import { chooseNetwork } from './network.ts';
@@ -149,6 +150,8 @@ async function chooseForNewCluster(prompter: Prompter, user: UserFiles, paths: P
 
 function withDns(choices: InitChoices, dns: ChosenDns | undefined, paths: Paths): Chosen {
   if (!dns) return { choices };
+  if ('listen' in dns)
+    return { choices: { ...choices, dns: { zone: dns.zone, serve: { listen: dns.listen } } } };
   const keyFile = dns.keyFile ?? basename(paths.key);
   const newKey = dns.keyFile ? undefined : makeKey(accountName(choices.name));
   return {
@@ -230,6 +233,7 @@ function report(paths: Paths, { choices, newKey }: Chosen): string {
     ...(dns && newKey
       ? [`Wrote ${paths.key}: a new TSIG key`, '', dnsServerInstructions(dns.zone, newKey)]
       : []),
+    ...(dns?.serve ? resolverInstructions(loadConfig(paths.config).config) : []),
     '',
     'Next:',
     ...commands.map((command) => `  ${command}`),

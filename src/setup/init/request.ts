@@ -20,6 +20,7 @@ export interface InitFlags {
   memory?: string;
   sshKey?: string;
   dnsZone?: string;
+  dnsListen?: string;
   dnsServer?: string;
   dnsKey?: string;
   address?: string;

@@ -33,8 +33,11 @@ const CONFIG_FLAGS = {
     'the folder with SHA512SUMS that "debian" means (default: Debian 13 at cloud.debian.org)',
   '--memory <size>': "each worker's memory (default: 4GiB, or less if two would not fit)",
   '--ssh-key <file>': 'a .pub or authorized_keys file, or none (default: your own in ~/.ssh, under sudo too)',
-  '--dns-zone <zone>': "the zone for workers' names in BIND or Knot (default: none)",
-  '--dns-server <address>': "the zone's primary server; needed with --dns-zone",
+  '--dns-zone <zone>': "the zone for workers' names (default: none, or k8s.home.arpa with --dns-listen)",
+  '--dns-listen <address>':
+    "where drover answers for the zone (default: this machine's address, on port 53, or 5300 if that is taken)",
+  '--dns-server <address>':
+    "the zone's primary server in BIND, Knot or PowerDNS (default: none, and drover answers)",
   '--dns-key <file>': 'a TSIG key, or "new" to make one and print the lines for BIND and Knot (default: new)',
 };
 
