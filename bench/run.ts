@@ -17,6 +17,7 @@ const BENCHMARKS = [
   'reactions',
   'idle',
   'fleet',
+  'dns',
   'cli',
   'yaml',
 ];
