@@ -7,9 +7,9 @@ import { SECOND } from '../../common/units.ts';
 import type { ServerAddress } from '../../config/schema/value-types.ts';
 import { cannotListen } from '../faults.ts';
 import { RCODE, uint } from '../rfc2136/wire-format.ts';
-import { MAX_MESSAGE_BYTES, type Question, readQuery } from './query.ts';
+import { MAX_MESSAGE_BYTES, type Question } from './query.ts';
 import { RateLimit } from './rate-limit.ts';
-import { type Answer, encodeReply, type Transport } from './reply.ts';
+import { type Answer, replyTo } from './reply.ts';
 
 export const MAX_CONNECTIONS = 128;
 /** dnsmasq opens up to 20. */
@@ -17,6 +17,8 @@ export const MAX_CONNECTIONS_PER_CLIENT = 32;
 const IDLE_TIMEOUT = 10 * SECOND;
 /** No resolver asks from below this port. chargen and its like would answer each reply, for ever. */
 const LOWEST_CLIENT_PORT = 53;
+const MAX_UNSENT = 1000;
+const USE_TCP: Answer = { rcode: RCODE.NOERROR, truncated: true };
 
 export interface ListenerOptions {
   answer(question: Question): Answer;
@@ -63,20 +65,12 @@ export class DnsListener {
     );
   }
 
-  #reply(bytes: Buffer, via: Transport, truncated = false): Buffer | undefined {
-    const query = readQuery(bytes);
-    if (!query) return undefined;
-    if (query.error !== undefined) return encodeReply(query, { rcode: query.error }, via);
-    const answer = truncated ? { rcode: RCODE.NOERROR, truncated } : this.#options.answer(query.question);
-    return encodeReply(query, answer, via);
-  }
-
   #onDatagram(bytes: Buffer, { address, port }: RemoteInfo): void {
     if (port < LOWEST_CLIENT_PORT) return;
     const verdict = this.#rateLimit.judge(address, performance.now());
     // A link that cannot carry the replies must not make them pile up here.
-    if (verdict === 'drop' || this.#udp.getSendQueueCount() > 1000) return;
-    const reply = this.#reply(bytes, 'udp', verdict === 'truncate');
+    if (verdict === 'drop' || this.#udp.getSendQueueCount() > MAX_UNSENT) return;
+    const reply = replyTo(bytes, 'udp', verdict === 'truncate' ? () => USE_TCP : this.#options.answer);
     if (reply) this.#udp.send(reply, port, address);
   }
 
@@ -113,7 +107,7 @@ export class DnsListener {
         const length = stream.readUInt16BE(0);
         if (length > MAX_MESSAGE_BYTES) return;
         if (stream.length < 2 + length) break;
-        const reply = this.#reply(stream.subarray(2, 2 + length), 'tcp');
+        const reply = replyTo(stream.subarray(2, 2 + length), 'tcp', this.#options.answer);
         if (!reply) return;
         stream = stream.subarray(2 + length);
         // A client that does not read is not read from, and one that never pauses still takes turns with the API.

@@ -1,5 +1,5 @@
 import { CLASS, TYPE } from '../rfc2136/wire-format.ts';
-import { HEADER_BYTES, MAX_MESSAGE_BYTES, type Query } from './query.ts';
+import { HEADER_BYTES, MAX_MESSAGE_BYTES, type Query, type Question, readQuery } from './query.ts';
 
 export type Transport = 'udp' | 'tcp';
 
@@ -29,8 +29,19 @@ const RECORD_BYTES = 12;
 const OPT_BYTES = 11;
 const POINTER = 0xc000;
 
+/** Undefined if the message is to get no reply. `answer` is asked only a question that is well formed. */
+export function replyTo(
+  bytes: Buffer,
+  via: Transport,
+  answer: (question: Question) => Answer,
+): Buffer | undefined {
+  const query = readQuery(bytes);
+  if (!query) return undefined;
+  return encodeReply(query, query.error === undefined ? answer(query.question) : { rcode: query.error }, via);
+}
+
 /** Every name in a reply points into its question, which is copied as it came. dns2's writer cannot do that. */
-export function encodeReply(query: Query, result: Answer, via: Transport): Buffer {
+function encodeReply(query: Query, result: Answer, via: Transport): Buffer {
   const { header, question, edns } = query;
   const set = result.answer ?? result.authority;
   const fixed = HEADER_BYTES + (question?.bytes.length ?? 0) + (edns ? OPT_BYTES : 0);

@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from 'node:util';
-import { messageOf } from '../../common/fault.ts';
 import type { Log } from '../../common/log.ts';
 import { SerialQueue } from '../../common/serial-queue.ts';
 import type { Config } from '../../config/config.ts';
@@ -28,7 +27,6 @@ export class ZoneServer {
   #authority: Authority | undefined;
   #complete = false;
   #stopped = false;
-  #lastFailure = '';
 
   constructor(options: ZoneServerOptions) {
     this.#options = options;
@@ -43,16 +41,9 @@ export class ZoneServer {
       await this.#open?.listener.close();
       this.#open = undefined;
       if (!address) return;
-      try {
-        const listener = await DnsListener.open(address, { answer: (question) => this.#answer(question) });
-        this.#open = { address, listener };
-        this.#lastFailure = '';
-        log.info({ listen: formatServer(address) }, 'answering DNS queries');
-      } catch (error) {
-        if (messageOf(error) !== this.#lastFailure) log.warn({}, messageOf(error));
-        this.#lastFailure = messageOf(error);
-        throw error;
-      }
+      const listener = await DnsListener.open(address, { answer: (question) => this.#answer(question) });
+      this.#open = { address, listener };
+      log.info({ listen: formatServer(address) }, 'answering DNS queries');
     });
   }
 

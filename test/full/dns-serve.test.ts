@@ -4,14 +4,17 @@ import { once } from 'node:events';
 import { rmSync, writeFileSync } from 'node:fs';
 import t from 'tap';
 import {
+  attempt,
   prepareDrover,
   run,
+  Service,
   startCluster,
   startDnsmasq,
   startLibvirt,
   startUnbound,
   until,
 } from '../../lab/lab.ts';
+import { droverProgram } from '../../lab/services/drover.ts';
 import { LabSite, lines } from '../support/lab/site.ts';
 
 t.setTimeout(600_000);
@@ -51,8 +54,7 @@ const reload = async (changes) => {
 };
 const doctor = async () => {
   const { stdout } = await drover.cli('doctor', '-o', 'json');
-  const report = JSON.parse(stdout);
-  const named = (name) => (report.checks ?? report.items ?? report).find((each) => each.name === name);
+  const named = (name) => JSON.parse(stdout).checks.find((each) => each.name === name);
   return { listener: named('dns/serve'), resolver: named('dns/resolver') };
 };
 const useResolver = (address) => {
@@ -72,7 +74,7 @@ await t.test('a port that is taken is named, stops nothing else, and is used onc
 
   await site.scale(1);
   const [first] = await site.untilReady(1);
-  await drover.cli('roll', 'general', '--yes');
+  await reload({ pools: { general: { memory: '160MiB' } } });
   await site.untilReady(1, ({ id }) => id !== first.id);
   t.equal(
     drover
@@ -86,11 +88,13 @@ await t.test('a port that is taken is named, stops nothing else, and is used onc
   t.match((await untilService(true)).message, 'drover answers at 127.0.0.2:53');
 });
 
-await site.scale(2);
-const workers = await site.untilReady(2);
-const addresses = workers.map((worker) => worker.addresses[0]).sort();
+let workers;
+let addresses;
 
 await t.test('workers, their addresses and their pool have names, over UDP and TCP', async (t) => {
+  await site.scale(2);
+  workers = await site.untilReady(2);
+  addresses = workers.map((worker) => worker.addresses[0]).sort();
   await untilNamed('ingress', addresses);
   for (const transport of ['+notcp', '+tcp']) {
     for (const { fqdn, addresses } of workers) {
@@ -117,8 +121,8 @@ await t.test("doctor's lines make real dnsmasq and Unbound find them", async (t)
   for (const resolver of resolvers) {
     t.same(await resolver.dig(workers[0].fqdn), [workers[0].addresses[0]], resolver.name);
     t.same(await resolver.dig(`wiki.apps.${zone}`), addresses);
-    t.match(await resolver.dig('+noshort', `nas.${zone}`).then(String), 'NXDOMAIN');
-    t.match(await resolver.dig('+noshort', workers[0].fqdn, 'MX').then(String), 'NOERROR');
+    t.match(await resolver.dig('+noshort', '+comments', `nas.${zone}`).then(String), 'NXDOMAIN');
+    t.match(await resolver.dig('+noshort', '+comments', workers[0].fqdn, 'MX').then(String), 'NOERROR');
   }
   t.match(await doctor(), { resolver: { status: 'pass' } });
   await resolvers[0].stop();
@@ -166,6 +170,32 @@ await t.test('a reload moves it, even to an address that the host gets only late
   await reload({ dns: { serve: { listen: host } } });
   await untilService(true);
 });
+
+await t.test(
+  'without the right to port 53, the daemon says so, and doctor still judges the port',
+  async (t) => {
+    await run('sysctl', ['net.ipv4.ip_unprivileged_port_start=1024']);
+    const weak = [
+      '--bounding-set=-net_bind_service',
+      process.execPath,
+      droverProgram,
+      '--config',
+      drover.configFile,
+    ];
+    const listener = async () =>
+      JSON.parse((await attempt('setpriv', [...weak, 'doctor', '-o', 'json'])).stdout).checks.find(
+        ({ name }) => name === 'dns/serve',
+      );
+    t.match(await listener(), { status: 'pass', message: 'drover answers' });
+    await drover.stop();
+    const daemon = new Service('weak', ['setpriv', ...weak, 'serve'], service);
+    await daemon.start();
+    t.match((await untilService(false)).message, /needs CAP_NET_BIND_SERVICE; run `sudo drover install`/);
+    t.match(await listener(), { status: 'pass', message: 'is free' });
+    await daemon.stop();
+    await drover.start();
+  },
+);
 
 await t.test('a worker that goes takes its names with it', async (t) => {
   await site.scale(1);
