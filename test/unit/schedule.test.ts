@@ -58,6 +58,15 @@ t.test('a bad cron line is refused with its cause', async (t) => {
     t.throws(() => withEntry({ cron }), message as RegExp, String(cron).slice(0, 30));
 });
 
+t.test('a cron line that YAML cannot read asks for quotes', async (t) => {
+  for (const cron of ['*/5 * * * *', '* * * * *', '@daily']) {
+    for (const item of [`cron: ${cron}\n        replicas: 1`, `{cron: ${cron}, replicas: 1}`]) {
+      const text = `pools:\n  w:\n    schedule:\n      - ${item}\n`;
+      t.throws(() => parseConfig(text, 'drover.yaml'), /:4: a cron line .* must be in quotes/);
+    }
+  }
+});
+
 t.test('the usual spellings are read, and other zones are refused', async (t) => {
   const read = (changes) => withEntry(changes).pools.get('w').schedule[0];
   t.same(

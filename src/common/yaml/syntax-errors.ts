@@ -45,6 +45,7 @@ export function explainErrors(
   const line = lines.numberAt(first.start);
   return (
     findPasteError(lines, line) ??
+    findUnquotedCron(lines, line) ??
     findBadIndent(lines, first, errors) ?? { line, message: describeError(first) }
   );
 }
@@ -58,6 +59,12 @@ function findPasteError(lines: Lines, near: number): YamlProblem | undefined {
     if (found) return { line, message: found[1] };
   }
   return undefined;
+}
+
+/** The parser takes `*` for an alias, and `@` for a reserved character. */
+function findUnquotedCron(lines: Lines, line: number): YamlProblem | undefined {
+  if (!/\bcron: +[*@]/.test(lines.textOf(line))) return undefined;
+  return { line, message: 'a cron line that starts with * or @ must be in quotes' };
 }
 
 function findBadIndent(
