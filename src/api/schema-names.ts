@@ -1,6 +1,7 @@
 // The resources' names in the OpenAPI document. Generated clients depend on them: add, never rename.
 import * as resources from '../model/formats/api-resources.ts';
 import { candidateSchema, planResourceSchema } from '../model/formats/plan-resource.ts';
+import { firingResourceSchema, scheduleResourceSchema } from '../model/formats/schedule.ts';
 import { named } from './schemas.ts';
 
 const status = resources.statusResourceSchema.shape;
@@ -28,6 +29,9 @@ const NAMES = {
   Pool: resources.poolResourceSchema,
   Problem: resources.problemSchema,
   Restore: resources.restoreResourceSchema,
+  Schedule: scheduleResourceSchema,
+  ScheduleEntry: scheduleResourceSchema.shape.entries.element,
+  ScheduledSize: firingResourceSchema,
   ServiceStatus: status.services.element,
   Snapshot: resources.snapshotResourceSchema,
   SnapshotList: resources.snapshotListSchema,

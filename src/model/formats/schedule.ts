@@ -29,7 +29,7 @@ const entryResourceSchema = z.object({
   timeZone: z.string().describe("The entry's own, or else that of the daemon's machine"),
   replicas: z.number().int().describe('The size, or with autoscaling the least size'),
 });
-const firingResourceSchema = entryResourceSchema.extend({
+export const firingResourceSchema = entryResourceSchema.extend({
   time: z.iso.datetime().describe('When it is or was due'),
 });
 
