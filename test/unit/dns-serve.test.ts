@@ -243,8 +243,9 @@ t.test('each client has its own allowance, and half of the rest are sent to TCP'
 });
 
 t.test('the service is given port 53, and nothing for a high port', async (t) => {
-  const on = (listen) => capabilitiesFor(servedConfig({ dns: { zone: ZONE, serve: { listen } } }));
-  t.same([on('192.0.2.2'), on('192.0.2.2:5300')], [['CAP_NET_BIND_SERVICE'], []]);
+  const on = (listen) => [...capabilitiesFor(servedConfig({ dns: { zone: ZONE, serve: { listen } } }))];
+  t.same(on('192.0.2.2'), [['dns.serve.listen', ['CAP_NET_BIND_SERVICE']]]);
+  t.same(on('192.0.2.2:5300'), []);
 });
 
 t.test('the config', async (t) => {
