@@ -16,6 +16,7 @@ import { hostChecks } from './checks/hosts.ts';
 import { imageChecks } from './checks/images.ts';
 import { joinChecks } from './checks/join.ts';
 import { metalChecks } from './checks/metal.ts';
+import { natReachChecks } from './checks/nat.ts';
 import { networkChecks } from './checks/networks.ts';
 import { packageChecks } from './checks/packages.ts';
 import { s3Checks } from './checks/s3.ts';
@@ -40,6 +41,7 @@ const GROUPS: ((context: DoctorContext) => DoctorCheck[])[] = [
   packageChecks,
   endpointChecks,
   rangeChecks,
+  natReachChecks,
   fixedSlotChecks,
   s3Checks,
   componentChecks,

@@ -78,7 +78,7 @@ await t.test('a failure names its cause and leaves nothing', async (t) => {
   const twoKubeconfigs = command(config, ['--no-input']).toSpliced(0, 2, 'KUBECONFIG=a:b');
   t.match(await attempt('env', twoKubeconfigs), {
     code: 2,
-    stderr: /--kubeconfig is needed.*--range is needed.*--image is needed/s,
+    stderr: /--kubeconfig is needed.*--image is needed/s,
   });
 
   cluster.controllerManager.freeze();

@@ -40,7 +40,8 @@ function interview(flags, typed?) {
   const ask = typed && (async () => typed.shift() ?? null);
   return Object.assign(new Prompter({ flags, ask, note: (text) => notes.push(text) }), { notes });
 }
-const network = (asker, networks, nodes = []) => chooseNetwork(asker, { local: true, networks }, nodes);
+const network = (asker, networks, nodes = []) =>
+  chooseNetwork(asker, { local: true, networks }, { nodeAddresses: nodes, ranges: [] });
 
 t.test('the join method follows the distribution', async (t) => {
   t.same(

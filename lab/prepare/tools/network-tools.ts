@@ -12,6 +12,14 @@ export function installNetworkTools(): void {
   unpackDebs(dir, 'bookworm', ['network-manager', 'libnm0', 'libndp0', 'netplan.io', 'libnetplan0']);
 }
 
+/** What, laid over the one above, completes a host that runs any of the three. */
+const hostDir = join(cacheDir, 'host-network-tools-bookworm');
+
+export function installHostNetworkTools(): void {
+  const python = ['python3-yaml', 'python3-netifaces', 'python3-rich', 'python3-dbus', 'libyaml-0-2'];
+  unpackDebs(hostDir, 'bookworm', ['ifupdown', 'bridge-utils', 'isc-dhcp-client', ...python]);
+}
+
 /** Arguments for `env` that put `nmcli` on the path. */
 export const networkTools = [
   `LD_LIBRARY_PATH=${dir}/usr/lib/x86_64-linux-gnu`,

@@ -22,7 +22,8 @@ export function rangeChecks(context: DoctorContext): DoctorCheck[] {
   const written = [...networks.values()].map((network) => ({ ...network, ...file.networks[network.name] }));
   return written.flatMap((network): DoctorCheck[] => [
     ...(context.hasCluster ? [nodeOverlapCheck(context, network)] : []),
-    ...context.hostsOn(network).map((host) => ({
+    // drover's own network has no DHCP.
+    ...(network.nat ? [] : context.hostsOn(network)).map((host) => ({
       name: `dhcp-overlap/${network.name}/${host.name}`,
       needs: [`libvirt/${host.name}`, `network/${network.name}/${host.name}`],
       remedy: LIBVIRT_REMEDY,

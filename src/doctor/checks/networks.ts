@@ -1,10 +1,12 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { attachmentOf, type HostConfig, type NetworkConfig } from '../../config/config.ts';
+import { natNetworkOf } from '../../config/nat-networks.ts';
 import { isLocalUri } from '../../libvirt/connection/uri.ts';
 import { type CheckOutcome, type DoctorCheck, fail, pass, warn } from '../check.ts';
 import type { DoctorContext } from '../context.ts';
 import { LIBVIRT_REMEDY } from './hosts.ts';
+import { checkNat } from './nat.ts';
 
 const IFF_UP = 1;
 
@@ -19,7 +21,9 @@ export function networkChecks(context: DoctorContext): DoctorCheck[] {
           remedy: `look at "ip link show ${link.name}"`,
           run: () => checkBridge(host, network, link.name),
         };
-      const run = (): Promise<CheckOutcome> => checkLibvirtNetwork(context, host, network, link.name);
+      const nat = natNetworkOf(network);
+      const run = (): Promise<CheckOutcome> =>
+        nat ? checkNat(context, host, nat) : checkLibvirtNetwork(context, host, network, link.name);
       return { name, needs: [`libvirt/${host.name}`], remedy: LIBVIRT_REMEDY, run };
     }),
   );

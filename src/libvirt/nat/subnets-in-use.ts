@@ -20,6 +20,8 @@ export interface UsedSubnet extends Subnet {
   /** In words, such as "the route to 10.8.0.0/24 on tun0". */
   what: string;
   device?: string;
+  /** It is one of the host's own addresses. */
+  isOwn?: boolean;
   /** For a libvirt network's. `owner` is the installation of drover that made it. */
   network?: { name: string; active: boolean; owner: string | undefined };
 }
@@ -65,7 +67,7 @@ export function subnetsOfRoutes(routes: readonly IpRoute[]): UsedSubnet[] {
     const family = familyOf(address);
     const prefix = Number(length ?? (family === 'ipv4' ? 32 : 128));
     const what = `${type === 'local' ? 'the address' : 'the route to'} ${dst}${device ? ` on ${device}` : ''}`;
-    return prefix < WIDEST[family] ? [] : { address, prefix, what, device };
+    return prefix < WIDEST[family] ? [] : { address, prefix, what, device, isOwn: type === 'local' };
   });
 }
 

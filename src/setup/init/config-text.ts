@@ -1,7 +1,7 @@
 import { Document, isMap, isScalar, visit } from 'yaml';
 import { familyOf } from '../../common/ip.ts';
+import type { ChosenNetwork } from './chosen-network.ts';
 import type { ChosenImage } from './image.ts';
-import type { ChosenNetwork } from './network.ts';
 
 export const POOL = 'general';
 /** A purge deletes the config only if it has this comment. */
@@ -37,6 +37,8 @@ const COMMENTS: Record<string, string> = {
   'dns.rfc2136': "Workers' names are kept in this zone by signed updates.",
   'dns.serve': 'drover answers for this zone while it runs. "drover doctor" prints what your resolver needs.',
   'networks.lan': 'Workers get fixed addresses from the ranges. Keep DHCP and other machines out of them.',
+  'networks.private':
+    'drover makes this network. Its machines can reach out, and only this host can reach them.',
   'images.base': 'Changing the image replaces the workers, one at a time.',
   [`pools.${POOL}.replicas`]: `The size at first. "drover scale ${POOL} N" changes it.`,
 };
@@ -44,8 +46,9 @@ const COMMENTS: Record<string, string> = {
 export function configText(choices: InitChoices, schemaUrl: string): string {
   const { name, cluster, controlPlane, dns, uri, network, image, mirror, pool } = choices;
   const { subnet, range, gateway, nameservers, ipv6 } = network;
-  const lan = {
-    [network.kind]: network.name,
+  const isNat = network.kind === 'nat';
+  const attached = {
+    [network.kind]: isNat || network.name,
     [familyOf(subnet)]: { subnet, ranges: [range], gateway },
     ...(ipv6 && { ipv6: { subnet: ipv6.subnet, ranges: [ipv6.range], gateway: ipv6.gateway } }),
     nameservers,
@@ -58,7 +61,7 @@ export function configText(choices: InitChoices, schemaUrl: string): string {
     components: controlPlane && cluster.join === 'kubeadm' ? { flannel: { enable: true } } : undefined,
     dns,
     hosts: uri === DEFAULT_URI ? undefined : { local: { uri } },
-    networks: { lan },
+    networks: { [isNat ? 'private' : 'lan']: attached },
     images: { base: image },
     site: mirror && { bundle: { mirror } },
     pools: { [POOL]: { replicas: 0, ...pool } },

@@ -1,9 +1,10 @@
-import type { V1ConfigMap, V1EndpointSlice } from '@kubernetes/client-node';
+import type { V1ConfigMap, V1EndpointSlice, V1Node, V1ServiceCIDR } from '@kubernetes/client-node';
 import type { KubeApi } from '../../cluster/client/api.ts';
 import { nullOn } from '../../cluster/client/api-faults.ts';
 import { SYSTEM_NAMESPACE } from '../../cluster/ownership.ts';
 import { nodeSource, nodeViewOf } from '../../cluster/resources/nodes.ts';
 import { SECOND } from '../../common/units.ts';
+import * as v from '../../config/schema/value-types.ts';
 import { isLoopback } from '../../config/validate/cross-key-rules.ts';
 
 export interface DetectedCluster {
@@ -13,17 +14,38 @@ export interface DetectedCluster {
   /** Absent if the API server has only loopback or wildcard addresses, which workers cannot use. */
   endpoint?: string;
   nodeAddresses: string[];
+  /** Those of pods and Services, as far as the API shows them. */
+  ranges: string[];
 }
 
 export async function detectCluster(api: KubeApi, server: string): Promise<DetectedCluster> {
   const version = await api.version(15 * SECOND, new AbortController().signal);
-  const [kubeadm, nodes, endpoint] = await Promise.all([
+  const [kubeadm, nodes, endpoint, services] = await Promise.all([
     systemConfigMap(api, 'kubeadm-config'),
-    api.list(nodeSource.target, nodeViewOf),
+    api.list(nodeSource.target, (node: V1Node) => ({
+      ...nodeViewOf(node),
+      ranges: node.spec?.podCIDRs ?? [],
+    })),
     isLocal(server) ? advertisedEndpoint(api) : server,
+    serviceRanges(api),
   ]);
   const nodeAddresses = nodes.items.flatMap(({ addresses }) => addresses);
-  return { version, join: joinFor(version, kubeadm !== null), endpoint, nodeAddresses };
+  const ofKubeadm =
+    kubeadm?.data?.ClusterConfiguration?.match(/(?<=(pod|service)Subnet: ["']?)[\w.:/,]+/g) ?? [];
+  const written = [
+    ...ofKubeadm.flatMap((list) => list.split(',')),
+    ...nodes.items.flatMap((node) => node.ranges),
+    ...services,
+  ];
+  const ranges = written.flatMap((range) => v.cidr.safeParse(range).data ?? []);
+  return { version, join: joinFor(version, kubeadm !== null), endpoint, nodeAddresses, ranges };
+}
+
+/** Kubernetes lists them since 1.33. They only guide a choice, so a cluster that does not say is no error. */
+async function serviceRanges(api: KubeApi): Promise<string[]> {
+  const target = { apiVersion: 'networking.k8s.io/v1', resource: 'servicecidrs' };
+  const listed = await api.call<{ items: V1ServiceCIDR[] }>('list', target).catch(() => undefined);
+  return listed?.items.flatMap(({ spec }) => spec?.cidrs ?? []) ?? [];
 }
 
 export function systemConfigMap(api: KubeApi, name: string): Promise<V1ConfigMap | null> {

@@ -1,12 +1,13 @@
-import { execFile } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
-import { promisify } from 'node:util';
 import ipaddr from 'ipaddr.js';
 import { canonicalIp } from '../../common/ip.ts';
 import type { AddressRange } from '../../config/schema/value-types.ts';
 import { LibvirtClient, nullIfRefused } from '../../libvirt/connection/client.ts';
 import { type HostInfo, readHostInfo } from '../../libvirt/connection/host-info.ts';
 import { isLocalUri } from '../../libvirt/connection/uri.ts';
+import { whyNoNat } from '../../libvirt/nat/obstacles.ts';
+import { ip, subnetsInUse, type UsedSubnet } from '../../libvirt/nat/subnets-in-use.ts';
+import { parseNetworkXml } from '../../libvirt/nat/xml.ts';
 import { all, first, parseXml, type XmlElement } from '../../libvirt/xml.ts';
 
 /** Container runtimes keep these for themselves. */
@@ -43,6 +44,8 @@ export interface DetectedHost {
   /** Bridges are seen only on this machine. */
   local: boolean;
   networks: DetectedNetwork[];
+  /** The subnets that a new NAT network must keep clear of, or why the host can have none. */
+  nat?: { used: UsedSubnet[] } | { unavailable: string };
 }
 
 export async function detectHost(uri: string): Promise<DetectedHost> {
@@ -54,13 +57,22 @@ export async function detectHost(uri: string): Promise<DetectedHost> {
     await connection.open();
     const hardware = await readHostInfo(connection, host);
     const virtual: DetectedNetwork[] = [];
+    const ofDrovers: unknown[] = [];
     for (const name of (await connection.call('listNetworks')).sort()) {
       const configs = await connection.call('readNetwork', name).catch(nullIfRefused);
       const live = configs?.find(({ config }) => config === 'live');
-      if (live) virtual.push(libvirtNetwork(live.xml, bridges));
+      if (!live) continue;
+      // An installation hands out its own network's addresses, and may remove it.
+      const { owner, bridge } = parseNetworkXml(live.xml);
+      if (owner) ofDrovers.push(bridge);
+      else virtual.push(libvirtNetwork(live.xml, bridges));
     }
-    const own = bridges.filter(({ name }) => !virtual.some(({ device, dhcp }) => dhcp && device === name));
-    return { hardware, local, networks: [...own, ...virtual] };
+    const own = bridges.filter(
+      ({ name }) => !ofDrovers.includes(name) && !virtual.some(({ device, dhcp }) => dhcp && device === name),
+    );
+    const unavailable = (await whyNoNat(connection, host))?.message;
+    const nat = unavailable ? { unavailable } : { used: await subnetsInUse(connection, uri) };
+    return { hardware, local, networks: [...own, ...virtual], nat };
   } finally {
     connection.close();
     await connection.closed;
@@ -157,13 +169,6 @@ export function bridgeIpv6(all: IpLink['addr_info'], gateway: string | undefined
   const onLink = router?.range() === 'linkLocal' || router?.match(ipaddr.parseCIDR(subnet));
   const taken = [...addresses.map(({ local }) => local), ...(gateway ? [gateway] : [])];
   return { subnet, gateway: onLink ? gateway : undefined, taken, dhcp: [] };
-}
-
-async function ip<T>(...args: string[]): Promise<T[]> {
-  const { stdout } = await promisify(execFile)('ip', ['-json', ...args], {
-    maxBuffer: Number.POSITIVE_INFINITY,
-  });
-  return JSON.parse(stdout);
 }
 
 function subnetOf(address: string, prefix: number): string {

@@ -1,7 +1,8 @@
 import { familyOf, ipToNumber, numberToIp } from '../../common/ip.ts';
 import * as v from '../../config/schema/value-types.ts';
 import { formatRange, overlaps, proposeRange, singleAddressRange } from './address-range.ts';
-import { type ChosenNetwork, requireInSubnet } from './network.ts';
+import { type ChosenNetwork, requireInSubnet } from './chosen-network.ts';
+import { natEndpointAddress } from './nat.ts';
 import { type Prompter, parseWith } from './prompter.ts';
 
 /** Each probe can take a second. */
@@ -16,9 +17,11 @@ type Probe = (address: string) => Promise<boolean>;
 export async function chooseEndpointAddress(
   prompter: Prompter,
   network: ChosenNetwork,
-  isInUse: Probe,
+  probe: Probe,
 ): Promise<{ address: string; range: v.AddressRange }> {
   const { name, taken, detected } = network;
+  // A probe for a network that does not exist yet would go to the router.
+  const isInUse: Probe = network.kind === 'nat' ? async () => false : probe;
   const family = familyOf(network.subnet);
   const [subnet, range] = [v.cidrOf(family).parse(network.subnet), v.rangeOf(family).parse(network.range)];
   const asked = prompter.flags.address === undefined;
@@ -49,11 +52,17 @@ export async function chooseEndpointAddress(
 }
 
 async function freeAddressOutside(
-  { taken, detected: { dhcp } }: ChosenNetwork,
+  network: ChosenNetwork,
   subnet: v.Cidr,
   range: v.AddressRange,
   isInUse: Probe,
 ): Promise<string | undefined> {
+  const {
+    kind,
+    taken,
+    detected: { dhcp },
+  } = network;
+  if (kind === 'nat') return natEndpointAddress(network);
   if (!dhcp) return undefined;
   const used = [range, ...dhcp, ...taken.map(singleAddressRange)];
   for (let probes = 0; probes < MAX_PROBES; probes++) {

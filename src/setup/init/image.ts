@@ -18,6 +18,7 @@ import { type Prompter, parseWith } from './prompter.ts';
 import type { UserFiles } from './user-files.ts';
 
 const IMAGE_NAMES = CATALOG.map(({ names }) => names[0]);
+const DEFAULT_IMAGE = 'debian';
 const IMAGE = {
   label: 'Image: a name, a path or a URL',
   advice: `Images by name: ${IMAGE_NAMES.join(', ')}`,
@@ -50,7 +51,8 @@ export async function chooseImage(
       : entry.series(mirror ? `${mirror}/` : 'https://', arch).newest(read);
   const chosen = await prompter.ask<ChosenImage>('image', {
     ...IMAGE,
-    interactiveFallback: 'debian',
+    interactiveFallback: DEFAULT_IMAGE,
+    fallback: flags.newCluster ? DEFAULT_IMAGE : undefined,
     async read(answer) {
       if (isUrl(answer)) return { source: answer };
       const path = files.path(answer);
@@ -80,7 +82,7 @@ export async function chooseImage(
 
 /** For when the host is not known, so that no image can be looked up. */
 export function requireImageFlags(prompter: Prompter): void {
-  prompter.require('image', IMAGE);
+  if (!prompter.flags.newCluster) prompter.require('image', IMAGE);
   if (isUrl(prompter.flags.image ?? '')) prompter.require('imageChecksum', CHECKSUM);
 }
 

@@ -26,6 +26,7 @@ import {
   resolverInstructions,
 } from './dns.ts';
 import { chooseBundleMirror, chooseImage, requireImageFlags } from './image.ts';
+import { natAdvice } from './nat.ts';
 import { chooseNetwork } from './network.ts';
 import { chooseDistribution, chooseNewCluster } from './new-cluster.ts';
 import { checkCreatable, NewFiles } from './new-files.ts';
@@ -87,10 +88,7 @@ function findCluster(
   if (ask && !hasCluster && flags.join?.toLowerCase() !== 'kubelet') return offerNewCluster(prompter, user);
   return prompter.checking(
     () => chooseKubeconfig(prompter, user, 'If you have no cluster, --new-cluster has drover make one.'),
-    [
-      async () => chooseNetwork(prompter, await chooseHost(prompter), []),
-      ...standaloneChecks(prompter, user),
-    ],
+    [async () => chooseNetwork(prompter, await chooseHost(prompter)), ...standaloneChecks(prompter, user)],
   );
 }
 
@@ -117,7 +115,7 @@ async function choose(
   const [name, joining, network, image, pool, mirror, dns] = await prompter.all(
     () => chooseName(prompter, admin),
     () => chooseJoin(prompter, found, server),
-    () => chooseNetwork(prompter, host, found.nodeAddresses),
+    () => chooseNetwork(prompter, host, found),
     () => chooseImage(prompter, user, host.hardware.arch),
     () => choosePool(prompter, user, host.hardware),
     () => chooseBundleMirror(prompter, user),
@@ -234,6 +232,7 @@ function report(paths: Paths, { choices, newKey }: Chosen): string {
       ? [`Wrote ${paths.key}: a new TSIG key`, '', dnsServerInstructions(dns.zone, newKey)]
       : []),
     ...(dns?.serve ? resolverInstructions(loadConfig(paths.config).config) : []),
+    ...(network.kind === 'nat' ? ['', ...natAdvice(network, controlPlane !== undefined)] : []),
     '',
     'Next:',
     ...commands.map((command) => `  ${command}`),

@@ -8,8 +8,8 @@ import {
   singleAddressRange,
   sizeOfRange,
 } from './address-range.ts';
-import type { DetectedIpv6, DetectedNetwork } from './detect-host.ts';
-import { type ChosenAddressing, requireInSubnet } from './network.ts';
+import { type ChosenAddressing, type ChosenNetwork, requireInSubnet } from './chosen-network.ts';
+import type { DetectedIpv6 } from './detect-host.ts';
 import { orNone, type Prompter, parseWith } from './prompter.ts';
 
 /** `::d:1` is short to type, and far from what routers lease and people number by hand. */
@@ -18,7 +18,7 @@ const OFFSET = 0xd_0001n;
 /** The second family of a new cluster. `ipv4` is the range that it has to keep up with. */
 export async function chooseIpv6(
   prompter: Prompter,
-  { name, ipv6 }: DetectedNetwork,
+  { name, ipv6 }: ChosenNetwork['detected'],
   ipv4: v.AddressRange,
 ): Promise<ChosenAddressing | undefined> {
   const question = { label: 'IPv6 addresses for members and workers, as first-last, or none' };

@@ -1,44 +1,36 @@
+import { Fault } from '../../common/fault.ts';
 import { familyOf, ipToNumber, numberToIp } from '../../common/ip.ts';
 import * as v from '../../config/schema/value-types.ts';
+import type { UsedSubnet } from '../../libvirt/nat/subnets-in-use.ts';
 import { formatRange, hostRangeOf, overlaps, proposeRange, singleAddressRange } from './address-range.ts';
+import { type ChosenNetwork, requireInSubnet } from './chosen-network.ts';
 import { type DetectedHost, type DetectedNetwork, isForContainers } from './detect-host.ts';
+import { chooseNat, type KnownCluster } from './nat.ts';
 import { orNone, type Prompter, parseWith } from './prompter.ts';
 
 const RANGE_LABEL = 'Addresses for workers, as first-last';
+/** The answer that asks for a NAT network. */
+const NEW = 'new';
 
-export interface ChosenAddressing {
-  subnet: string;
-  range: string;
-  gateway?: string;
-}
-
-export interface ChosenNetwork extends ChosenAddressing {
-  kind: DetectedNetwork['kind'];
-  name: string;
-  nameservers: string[];
-  /** The second family of a new cluster with dual stack. */
-  ipv6?: ChosenAddressing;
-  detected: DetectedNetwork;
-  /** The addresses that are known to be in use. */
-  taken: string[];
-}
+type Host = Pick<DetectedHost, 'local' | 'networks' | 'nat'>;
 
 export async function chooseNetwork(
   prompter: Prompter,
-  host: Pick<DetectedHost, 'local' | 'networks'>,
-  nodeAddresses: string[],
+  host: Host,
+  cluster: KnownCluster = { nodeAddresses: [], ranges: [] },
 ): Promise<ChosenNetwork> {
   const usable = host.networks.filter((network) => !isForContainers(network));
   const found = await prompter.checking(
     () => chooseAttachment(prompter, host, usable),
     [() => requireRange(prompter, usable)],
   );
+  if (!found) return chooseNat(prompter, subnetsOn(host), cluster);
   const { subnet, gateway, nameservers } = await prompter.checking(
     () => chooseAddressing(prompter, found),
     [() => requireRange(prompter, [found])],
   );
   const cidr = v.cidrOf(familyOf(subnet)).parse(subnet);
-  const taken = [...found.taken, ...nodeAddresses, ...nameservers, ...(gateway ? [gateway] : [])];
+  const taken = [...found.taken, ...cluster.nodeAddresses, ...nameservers, ...(gateway ? [gateway] : [])];
   const range = await chooseRange(prompter, found, cidr, [...new Set(taken)]);
   return {
     kind: found.kind,
@@ -102,36 +94,74 @@ function chooseGateway(
   });
 }
 
-function chooseAttachment(
-  prompter: Prompter,
-  { local, networks }: Pick<DetectedHost, 'local' | 'networks'>,
-  usable: DetectedNetwork[],
-): Promise<DetectedNetwork> {
+/**
+ * A network that somebody has prepared comes first: the bridge with the default route, or the only one there is, if it
+ * has room or the flags give it some. libvirt's stock `default` has none, since it leases its whole subnet.
+ */
+function defaultAttachment({ flags }: Prompter, host: Host, usable: DetectedNetwork[]): string | undefined {
   const routed = usable.find(({ kind, gateway }) => kind === 'bridge' && gateway);
+  const only = usable.length === 1 ? usable[0] : undefined;
+  const isAddressed = usable.length > 0 && (flags.range ?? flags.gateway) !== undefined;
+  const keepsToExisting = routed || isAddressed || (only && hasRoom(only)) || !offersNat(host);
+  return keepsToExisting ? (routed ?? only)?.name : NEW;
+}
+
+/** Behind another machine's NAT, neither drover nor the user could reach the workers. */
+function offersNat({ local, nat }: Host): boolean {
+  return local && nat !== undefined && 'used' in nat;
+}
+
+function hasRoom({ subnet, dhcp, taken }: DetectedNetwork): boolean {
+  if (!subnet || !dhcp) return false;
+  return (
+    proposeRange(v.cidrOf('ipv4').parse(subnet), [...taken.map(singleAddressRange), ...dhcp]) !== undefined
+  );
+}
+
+function attachmentAdvice(host: Host, usable: DetectedNetwork[]): string {
   const list = usable.map(
     ({ name, kind, subnet }) =>
       `  ${name}: ${kind === 'bridge' ? 'a bridge' : 'a libvirt network'}, ${subnet ?? 'with no IPv4 address'}`,
   );
+  if (offersNat(host))
+    list.push(`  ${NEW}: a NAT network that drover makes, which only this host can reach (--nat)`);
+  const heading =
+    'Workers can be on these networks. The control plane must be able to reach the one you choose.';
+  if (list.length > 0) return [heading, ...list].join('\n');
+  const why = host.nat && 'unavailable' in host.nat ? `\n${host.nat.unavailable}` : '';
+  return `Found no bridge and no active libvirt network. "drover doctor --bridge" on the host shows how to make a bridge.${why}`;
+}
+
+/** Undefined for a NAT network of drover's own. */
+async function chooseAttachment(
+  prompter: Prompter,
+  host: Host,
+  usable: DetectedNetwork[],
+): Promise<DetectedNetwork | undefined> {
+  const { flags } = prompter;
+  if (flags.nat) return undefined;
   return prompter.ask('network', {
     label: 'Bridge or libvirt network for workers',
-    fallback: (routed ?? (usable.length === 1 ? usable[0] : undefined))?.name,
-    advice:
-      usable.length > 0
-        ? [
-            'The host has these networks. The control plane must be able to reach the one you choose.',
-            ...list,
-          ].join('\n')
-        : 'Found no bridge and no active libvirt network. Make a bridge, or try "virsh net-start default".',
+    fallback: defaultAttachment(prompter, host, usable),
+    advice: attachmentAdvice(host, usable),
     read(answer) {
+      // The flag always names a network that exists.
+      if (flags.network === undefined && answer.toLowerCase() === NEW && offersNat(host)) return undefined;
       const name = parseWith(v.libvirtName)(answer);
       const found =
-        networks.find((each) => each.name === name) ?? networks.find((each) => each.device === name);
+        host.networks.find((each) => each.name === name) ??
+        host.networks.find((each) => each.device === name);
       if (found) return found;
-      if (!local) return { kind: 'bridge', name, nameservers: [], taken: [], dhcp: null };
+      if (!host.local) return { kind: 'bridge', name, nameservers: [], taken: [], dhcp: null };
       const names = usable.map((each) => each.name).join(', ') || 'none';
       throw new Error(`${name} is neither a bridge nor an active libvirt network (the host has: ${names})`);
     },
   });
+}
+
+function subnetsOn({ nat }: Host): UsedSubnet[] {
+  if (nat && 'used' in nat) return nat.used;
+  throw new Fault('NatUnavailable', `--nat: ${nat?.unavailable}`);
 }
 
 async function chooseRange(
@@ -155,12 +185,6 @@ async function chooseRange(
   return range;
 }
 
-export function requireInSubnet(subnet: v.Cidr, range: v.AddressRange): v.AddressRange {
-  const hosts = hostRangeOf(subnet);
-  if ([range.first, range.last].every((end) => overlaps(singleAddressRange(end), hosts))) return range;
-  throw new Error(`${formatRange(range)} is not within the subnet's addresses, ${formatRange(hosts)}`);
-}
-
 function lanAdvice(name: string, proposal: v.AddressRange | undefined): string {
   const advice = `drover cannot see what a DHCP server on ${name} hands out. Choose addresses outside its pool.`;
   return proposal ? `${advice}\nNo Node is in ${formatRange(proposal)}, for example.` : advice;
@@ -173,7 +197,7 @@ function shrinkDhcpAdvice(name: string, [leased]: v.AddressRange[]): string {
   const update = (verb: string, end: string): string =>
     `  virsh net-update ${name} ${verb} ip-dhcp-range "<range start='${leased.first}' end='${end}'/>" --live --config`;
   return [
-    `${name} leaves no address outside its DHCP range, ${formatRange(leased)}. To free the upper half, run as root:`,
+    `${name} leaves no address outside its DHCP range, ${formatRange(leased)}. To free the upper half, run these as root, or else use --nat:`,
     update('delete', leased.last),
     update('add', middle),
   ].join('\n');

@@ -8,12 +8,13 @@ import * as v from '../../config/schema/value-types.ts';
 import { OLDEST_MINOR } from '../../config/validate/control-plane.ts';
 import type { HostInfo } from '../../libvirt/connection/host-info.ts';
 import { formatRange, sizeOfRange } from './address-range.ts';
+import type { ChosenNetwork } from './chosen-network.ts';
 import { clusterRangesFor } from './cluster-ranges.ts';
 import type { InitChoices } from './config-text.ts';
 import type { DetectedHost } from './detect-host.ts';
 import { chooseEndpointAddress } from './endpoint-address.ts';
 import { chooseIpv6 } from './ipv6.ts';
-import { type ChosenNetwork, chooseNetwork } from './network.ts';
+import { chooseNetwork } from './network.ts';
 import { HOST_RESERVE, memoryReader } from './pool.ts';
 import { type Prompter, parseWith } from './prompter.ts';
 
@@ -36,8 +37,10 @@ export async function chooseNewCluster(
     throw new Fault('BadFlag', `--range: it leaves too few addresses for ${needed}`);
   }
   const subnets = [network.subnet, ...(network.ipv6 ? [network.ipv6.subnet] : [])];
+  // Behind NAT the LAN is another subnet, and pods should still reach it.
+  const beyond = network.kind === 'nat' && host.nat && 'used' in host.nat ? host.nat.used : [];
   return {
-    cluster: { join, version, ...clusterRangesFor(join, subnets) },
+    cluster: { join, version, ...clusterRangesFor(join, subnets, beyond) },
     controlPlane: { address, ...members },
     network,
   };
@@ -102,7 +105,7 @@ async function chooseAddresses(
   host: DetectedHost,
   isInUse: (address: string) => Promise<boolean>,
 ): Promise<{ network: ChosenNetwork; address: string; room: number }> {
-  const chosen = await chooseNetwork(prompter, host, []);
+  const chosen = await chooseNetwork(prompter, host);
   const { address, range } = await chooseEndpointAddress(prompter, chosen, isInUse);
   const ipv6 = familyOf(address) === 'ipv4' ? await chooseIpv6(prompter, chosen.detected, range) : undefined;
   const ranges = [range, ...(ipv6 ? [v.rangeOf('ipv6').parse(ipv6.range)] : [])];

@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import { Fault, messageOf } from '../../common/fault.ts';
 import type { InitFlags, InitRequest } from './request.ts';
 
-type Flag = Exclude<keyof InitFlags, 'accountOnly' | 'newCluster'>;
+type Flag = Exclude<keyof InitFlags, 'accountOnly' | 'nat' | 'newCluster'>;
 
 export interface InitQuestion<T> {
   /** What is asked for, as a heading: "Gateway". */

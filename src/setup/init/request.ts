@@ -28,6 +28,7 @@ export interface InitFlags {
   memberMemory?: string;
   kubernetesVersion?: string;
   ipv6Range?: string;
+  nat?: boolean;
   newCluster?: boolean;
   accountOnly?: boolean;
 }

@@ -13,14 +13,14 @@ const CONFIG_FLAGS = {
     "the API server as workers reach it (default: the kubeconfig's, or the advertised address if that is loopback)",
   '--libvirt-uri <uri>': 'the hypervisor (default: qemu:///system)',
   '--network <name>':
-    'the bridge or libvirt network for workers (default: the bridge with the default route, or the only network)',
-  '--subnet <cidr>': "the network's subnet (default: as the host has it)",
+    'the bridge or libvirt network for workers (default: the bridge with the default route, or the only network if it has free addresses, or else --nat)',
+  '--subnet <cidr>': "the network's subnet (default: as the host has it, or a free one with --nat)",
   '--gateway <address>': "the network's gateway, or none (default: as the host has it)",
   '--nameservers <list>': "workers' resolvers, with commas between (default: the network's, or the host's)",
   '--range <first-last>':
-    "workers' addresses; needed on a bridge (default on a libvirt network: up to 50 that no Node or DHCP range has)",
+    "workers' addresses; needed on a bridge (default with --nat: from the tenth up; on a libvirt network: up to 50 that no Node or DHCP range has)",
   '--image <source>':
-    'needed: a path, a URL, or a name to look up: debian, ubuntu, ubuntu-24.04, rocky, rocky-9, alma, alma-9, fedora, fedora-coreos or flatcar',
+    'a path, a URL, or a name to look up: debian, ubuntu, ubuntu-24.04, rocky, rocky-9, alma, alma-9, fedora, fedora-coreos or flatcar (needed, but with --new-cluster the default is debian)',
   '--image-checksum <sum>': 'sha256:HEX or sha512:HEX; needed with a URL',
   '--image-flavor <flavor>':
     "cloud-init, fedora-coreos or flatcar (default: a named image's own, or cloud-init)",
@@ -61,6 +61,10 @@ export function addInit(program: Command, context: CommandContext): void {
   const newCluster = new Option('--new-cluster', 'have drover make the cluster too; needs no kubeconfig');
   const answers = [
     ...optionsOf(CONFIG_FLAGS),
+    new Option(
+      '--nat',
+      'put the machines on a NAT network that drover makes, which only this host can reach',
+    ).conflicts('network'),
     newCluster.conflicts(['kubeconfig', 'endpoint']),
     ...forNewCluster,
   ];
