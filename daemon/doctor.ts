@@ -2,6 +2,8 @@ import { Fault } from '../src/common/fault.ts';
 import type { CheckResult } from '../src/doctor/check.ts';
 import { runDoctor } from '../src/doctor/doctor.ts';
 
+export { bridgeRecipe } from '../src/doctor/bridge/recipe.ts';
+
 export async function doctor(configPath: string, timeout: number): Promise<CheckResult[]> {
   // A first signal lets the checks remove their test token and records.
   const stop = new AbortController();

@@ -11,12 +11,14 @@ import { releasedTarball } from './npm.ts';
 import { addPreviousRelease, buildReleases } from './release-mirror.ts';
 import { installCoredns } from './tools/coredns.ts';
 import { installKubernetes } from './tools/kubernetes.ts';
+import { installHostNetworkTools } from './tools/network-tools.ts';
 
 const apt = (...names: string[]): void =>
   runOnTerminal(join(checkout, 'scripts/setup.sh'), ['apt', ...names]);
 
 /** What each part of `test/full`, or a benchmark, needs in the cache, beyond what scripts/setup.sh puts there. */
 const prerequisites: Record<string, (() => void)[]> = {
+  bridges: [() => apt('python3'), installHostNetworkTools],
   packages: [() => buildImage('stock')],
   'stock-guest': [buildStockImage, buildReleases],
   dhcp: [buildStockImage, buildReleases],

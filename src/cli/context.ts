@@ -14,7 +14,10 @@ export interface Loaders {
   }>;
   check(): Promise<ConfigChecks>;
   init(): Promise<{ init(request: InitRequest): Promise<string> }>;
-  doctor(): Promise<{ doctor(configPath: string, timeout: number): Promise<CheckResult[]> }>;
+  doctor(): Promise<{
+    doctor(configPath: string, timeout: number): Promise<CheckResult[]>;
+    bridgeRecipe(name: string): Promise<string>;
+  }>;
   render(): Promise<{ render(configPath: string, request: RenderRequest): string[] }>;
   imageUpdate(): Promise<typeof import('../setup/downloads/update-image.ts')>;
   fillMirror(): Promise<typeof import('../setup/downloads/fill-mirror.ts')>;

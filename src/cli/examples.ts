@@ -6,6 +6,7 @@ export const EXAMPLES: Record<string, string[]> = {
   init: [
     'init',
     'init --new-cluster',
+    'init --new-cluster --nat --no-input',
     'init --network br0 --range 192.0.2.100-192.0.2.149 --image debian',
     'init --account-only',
   ],
@@ -13,7 +14,7 @@ export const EXAMPLES: Record<string, string[]> = {
   bundle: ['bundle --out /srv/mirror', 'bundle --out /srv/mirror --arch x86_64 --kubernetes-version v1.34.3'],
   install: ['install --dry-run', 'install', 'install --no-wait'],
   uninstall: ['uninstall --keep-workers', 'uninstall --purge --dry-run'],
-  doctor: ['doctor'],
+  doctor: ['doctor', 'doctor --bridge'],
   status: [
     'status',
     'status --check',

@@ -1,7 +1,13 @@
 import type { PoolConfig } from '../config/config.ts';
 
 export type CheckOutcome =
-  { status: 'pass'; message: string } | { status: 'warn' | 'fail'; message: string; remedy: string };
+  | { status: 'pass'; message: string }
+  | {
+      status: 'warn' | 'fail';
+      message: string;
+      remedy: string /** Text for a shell, which is printed after the report. */;
+      recipe?: string;
+    };
 
 /** One line of the report. `skip`: it was not run, because a check that it needs failed. */
 export type CheckResult = { name: string } & (CheckOutcome | { status: 'skip'; message: string });

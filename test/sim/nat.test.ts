@@ -52,7 +52,7 @@ class NatSimulation extends FileSimulation {
   constructor() {
     super();
     const pool = { networks: ['private'], rollout: { maxSurge: 0, maxUnavailable: 1 } };
-    this.editFile({ ...subnet(0), pools: { w: pool } }, { replicas: 2 });
+    this.editFile({ ...subnet(0), dns: undefined, pools: { w: pool } }, { replicas: 2 });
   }
 
   /** What `drover plan` says of this edit. */

@@ -20,6 +20,18 @@ export function installHostNetworkTools(): void {
   unpackDebs(hostDir, 'bookworm', ['ifupdown', 'bridge-utils', 'isc-dhcp-client', ...python]);
 }
 
+/** Puts all of these programs where Debian has them, inside the root sandbox only. */
+export async function layNetworkToolsOver(): Promise<void> {
+  const layer = scratch('network-tools');
+  const script = `for root in "$@"; do
+  cp -a "$root/usr/." "$0/"; cp -a "$root/etc/." /etc/
+  for top in lib sbin; do [ ! -d "$root/$top" ] || cp -a "$root/$top" "$0/"; done
+done
+mkdir -p /run/network /run/systemd /var/lib/dhcp /var/lib/NetworkManager
+mount -t overlay -o "lowerdir=$0:/usr" usr /usr`;
+  await run('sh', ['-ec', script, layer, dir, hostDir]);
+}
+
 /** Arguments for `env` that put `nmcli` on the path. */
 export const networkTools = [
   `LD_LIBRARY_PATH=${dir}/usr/lib/x86_64-linux-gnu`,
@@ -37,7 +49,7 @@ export function netplanGenerate(root: string): Promise<CommandResult> {
 }
 
 /** Starts NetworkManager on the sandbox's `/etc/NetworkManager`, with a system bus of its own. It needs root. */
-export async function startNetworkManager(): Promise<Service> {
+export async function startNetworkManager(unmanaged = 'br0'): Promise<Service> {
   const busConfig = join(scratch('dbus'), 'bus.conf');
   mkdirSync('/run/dbus', { recursive: true });
   writeFileSync(
@@ -61,7 +73,7 @@ export async function startNetworkManager(): Promise<Service> {
   writeFileSync(
     '/etc/NetworkManager/NetworkManager.conf',
     '[main]\nplugins=keyfile\nauth-polkit=false\ndns=none\nhostname-mode=none\nno-auto-default=*\n' +
-      '[device-lab]\nmatch-device=interface-name:br0,interface-name:peer*\nmanaged=false\n',
+      `[device-lab]\nmatch-device=interface-name:${unmanaged},interface-name:peer*\nmanaged=false\n`,
   );
   // Where /sys is read-only, it does not wait for udev to announce a link.
   const script = 'mount -o remount,bind,ro /sys && exec env "$@" --debug';

@@ -1,8 +1,10 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
+import { messageOf } from '../../common/fault.ts';
 import { attachmentOf, type HostConfig, type NetworkConfig } from '../../config/config.ts';
 import { natNetworkOf } from '../../config/nat-networks.ts';
 import { isLocalUri } from '../../libvirt/connection/uri.ts';
+import { bridgeRecipe } from '../bridge/recipe.ts';
 import { type CheckOutcome, type DoctorCheck, fail, pass, warn } from '../check.ts';
 import type { DoctorContext } from '../context.ts';
 import { LIBVIRT_REMEDY } from './hosts.ts';
@@ -37,11 +39,20 @@ async function checkBridge(host: HostConfig, network: NetworkConfig, name: strin
     );
   const folder = `/sys/class/net/${name}`;
   const remedy = `make the bridge, or set networks.${network.name}.bridge to one that "ip link show type bridge" lists`;
-  if (!existsSync(folder)) return fail(`there is no bridge ${name}`, remedy);
+  if (!existsSync(folder)) return missingBridge(name, remedy);
   if (!existsSync(`${folder}/bridge`)) return fail(`${name} is not a Linux bridge`, remedy);
   if (!(Number(await readFile(`${folder}/flags`, 'utf8')) & IFF_UP))
     return fail(`the bridge ${name} is down`, `run "ip link set ${name} up", and have it come up at boot`);
   return pass(`the bridge ${name} is up`);
+}
+
+async function missingBridge(name: string, remedy: string): Promise<CheckOutcome> {
+  const message = `there is no bridge ${name}`;
+  try {
+    return { status: 'fail', message, remedy, recipe: await bridgeRecipe(name) };
+  } catch (error) {
+    return fail(`${message}\n${messageOf(error)}`, remedy);
+  }
 }
 
 async function checkLibvirtNetwork(

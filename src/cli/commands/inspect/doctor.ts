@@ -19,15 +19,36 @@ export function addDoctor(program: Command, context: CommandContext): void {
         .argParser(parseTimeout)
         .default(8 * SECOND, '8s'),
     )
+    .addOption(
+      new Option(
+        '--bridge [name]',
+        "check nothing, and print the steps that put this host's uplink in a bridge; needs no config",
+      )
+        .preset('br0')
+        .conflicts('output'),
+    )
     .addOption(formatOption())
-    .action(async ({ output: format, timeout }: { output?: DataFormat; timeout: number }) => {
-      const { output } = context;
-      const { doctor } = await context.load.doctor();
-      const checks = await doctor(await configPathOf(context), timeout);
-      const failed = checks.filter(({ status }) => status === 'fail').length;
-      output.result(format ? await serialise({ ok: failed === 0, checks }, format) : render(checks, output));
-      if (failed > 0) throw new Fault('ChecksFailed', `${pluralize(failed, 'check')} failed`);
-    });
+    .action(
+      async ({
+        output: format,
+        timeout,
+        bridge,
+      }: {
+        output?: DataFormat;
+        timeout: number;
+        bridge?: string;
+      }) => {
+        const { output } = context;
+        const { doctor, bridgeRecipe } = await context.load.doctor();
+        if (bridge !== undefined) return output.result(await bridgeRecipe(bridge));
+        const checks = await doctor(await configPathOf(context), timeout);
+        const failed = checks.filter(({ status }) => status === 'fail').length;
+        output.result(
+          format ? await serialise({ ok: failed === 0, checks }, format) : render(checks, output),
+        );
+        if (failed > 0) throw new Fault('ChecksFailed', `${pluralize(failed, 'check')} failed`);
+      },
+    );
 }
 
 function render(checks: CheckResult[], output: Output): string {
@@ -39,5 +60,7 @@ function render(checks: CheckResult[], output: Output): string {
     const label = status === 'skip' ? status : output.colour(TONES[status], status);
     return `${label}  ${name.padEnd(width)}  ${text.replaceAll('\n', `\n${margin}`)}`;
   });
-  return lines.join('\n');
+  // An uplink can be in only one bridge.
+  const [recipe] = checks.flatMap((check) => ('recipe' in check && check.recipe) || []);
+  return [...lines, ...(recipe ? ['', recipe] : [])].join('\n');
 }
