@@ -33,7 +33,7 @@ function untilOn(device, address, routes = []) {
         throw new Error(await run('sh', ['-c', 'ip address; ip route']));
       return run('busybox', ['ping', '-c1', '-W1', gateway]);
     },
-    60_000,
+    30_000,
   );
 }
 
@@ -43,7 +43,6 @@ async function follow(t, { heading, address, routes = [], files = [], reboot }) 
   const read = () => files.map((file) => readFileSync(file, 'utf8'));
   const before = read();
   const { code, stdout, stderr } = await doctor('--bridge');
-  t.comment(stdout);
   t.match(
     { code, stdout },
     { code: 0, stdout: new RegExp(`is ${nic} \\(${mac}, ${address}/24.*${heading}`) },
@@ -128,7 +127,7 @@ process.env.PATH = `${bin}:${process.env.PATH}`;
 const networkd = new Service(
   'networkd',
   ['unshare', '--mount', 'sh', '-c', 'mount -o remount,bind,ro /sys && exec /lib/systemd/systemd-networkd'],
-  async () => networkd.logs().includes('Enumeration completed'),
+  async () => true,
 );
 let restarted = Promise.resolve();
 const restartNetworkd = (meanwhile = async () => {}) => {

@@ -2,12 +2,14 @@ import '../../lab/sandbox/enter-as-root.ts';
 import { readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { run, scratch, startLibvirt, until, virsh } from '../../lab/lab.ts';
+import { attempt, run, Service, scratch, startLibvirt, until, virsh } from '../../lab/lab.ts';
+import { startNeighbour } from '../../lab/services/hosts/neighbour.ts';
 import { bridgeOf } from '../../src/libvirt/nat/xml.ts';
 import { natContract, natNetwork, nicOn } from '../support/contracts/nat-networks.ts';
 import { imageOf, knownView, markFor, provision, remove, startObserving } from '../support/host-fixtures.ts';
 import { hostOn } from '../support/lab/libvirt-host.ts';
 
+writeFileSync('/etc/resolv.conf', 'nameserver 192.0.2.254\n');
 const libvirt = await startLibvirt();
 const VERBS = { stop: 'net-destroy', start: 'net-start', undefine: 'net-undefine' };
 const meddle = (name, ...verbs) => virsh(verbs.map((verb) => `${VERBS[verb]} ${name}`).join('; '));
@@ -68,6 +70,37 @@ await t.test(
     await host.ensureNatNetwork(network);
     t.same([await taps(), await virsh('domid', mark.id)], [1, before]);
     t.match(await virsh('domiflist', mark.id), new RegExp(`network +${network.name}`));
+  },
+);
+
+await t.test(
+  'its traffic leaves with the address of the host, which forwards its DNS and lets nothing in',
+  async (t) => {
+    const [router, guest] = await Promise.all([
+      startNeighbour('router', '192.0.2.254'),
+      startNeighbour('guest', '10.77.9.50'),
+    ]);
+    const on = ({ there }, line) => attempt('nsenter', there(...line.split(' ')).slice(1));
+    await run('ip', ['link', 'set', 'guest', 'master', bridge]);
+    await on(guest, 'ip route add default via 10.77.9.1');
+    await on(router, 'ip route add 10.77.9.0/24 via 192.0.2.1');
+    const flags = [
+      '--no-daemon',
+      '--conf-file=/dev/null',
+      '--no-resolv',
+      '--log-queries',
+      '--address=/lab.test/203.0.113.5',
+    ];
+    const dns = new Service('dns', router.there('dnsmasq', ...flags), async () =>
+      dns.logs().includes('started'),
+    );
+    await dns.start();
+    t.equal((await on(guest, 'dig +short @192.0.2.254 direct.lab.test')).stdout, '203.0.113.5\n');
+    t.match(dns.logs(), 'direct.lab.test from 192.0.2.1\n');
+    t.equal((await on(guest, 'dig +short @10.77.9.1 forwarded.lab.test')).stdout, '203.0.113.5\n');
+    const ping = 'busybox ping -c1 -W1 10.77.9.50';
+    t.same([(await attempt('sh', ['-c', ping])).code, (await on(router, ping)).code], [0, 1]);
+    await run('ip', ['link', 'delete', 'guest']);
   },
 );
 

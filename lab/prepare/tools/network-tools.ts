@@ -28,7 +28,8 @@ export async function layNetworkToolsOver(): Promise<void> {
   for top in lib sbin; do [ ! -d "$root/$top" ] || cp -a "$root/$top" "$0/"; done
 done
 mkdir -p /run/network /run/systemd /var/lib/dhcp /var/lib/NetworkManager
-mount -t overlay -o "lowerdir=$0:/usr" usr /usr`;
+mount -t overlay -o "lowerdir=$0:/usr" usr /usr
+ldconfig -X`;
   await run('sh', ['-ec', script, layer, dir, hostDir]);
 }
 

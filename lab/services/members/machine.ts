@@ -31,6 +31,7 @@ export async function bootMachine(
   domain: RunningDomain,
   disks: DiskFolders,
   stopped: AbortSignal,
+  onBridge = bridge.name,
 ): Promise<Machine> {
   const seed = await readSeed(domain.seed);
   const root = disks.open(domain.seed.replace(/seed\.iso$/, 'root.qcow2'), stopped);
@@ -53,7 +54,7 @@ export async function bootMachine(
   const init = spawn('unshare', [...namespaces, ...boot, ...mounts], { stdio: ['pipe', log, log, 'pipe'] });
   closeSync(log);
   init.unref();
-  await plugIn(init, seed.port, stopped);
+  await plugIn(init, seed.port, stopped, onBridge);
   const enter = Object.entries({ net: 'net', mount: 'mnt', uts: 'uts', pid: 'pid_for_children' });
   return {
     name: domain.name,
@@ -74,6 +75,7 @@ async function plugIn(
   init: ChildProcess,
   { match, addresses, routes = [] }: Port,
   stopped: AbortSignal,
+  onBridge: string,
 ): Promise<void> {
   const port = `member${ports++}`;
   const ready = init.stdio[3] as Socket;
@@ -81,7 +83,7 @@ async function plugIn(
   ready.destroy();
   await run('ip', ['-batch', '-'], {
     input: `link add ${port} type veth peer name eth0 address ${match.macaddress} netns ${init.pid}
-link set ${port} master ${bridge.name} up
+link set ${port} master ${onBridge} up
 `,
   });
   // The cable goes first: a machine that loses its power does not close its connections.

@@ -17,13 +17,14 @@ export interface PlayedMembers {
 export async function playMembers(
   { storagePath }: Libvirt,
   playNode: (machine: Machine) => Promise<void>,
+  onBridge?: string,
 ): Promise<PlayedMembers> {
   const machines = new Map<string, Machine>();
   const disks = new DiskFolders(storagePath);
   await disks.start();
   watchDomains(async (domain, stopped) => {
     if (!/^control-plane-\d+$/.test(domain.name)) return;
-    const machine = await bootMachine(domain, disks, stopped);
+    const machine = await bootMachine(domain, disks, stopped, onBridge);
     stopped.throwIfAborted();
     machines.set(machine.name, machine);
     stopped.addEventListener('abort', () => machines.delete(machine.name));

@@ -101,7 +101,7 @@ export async function ifupdownSteps({
       ...(existsSync('/etc/network/if-pre-up.d/bridge') || existsSync('/etc/network/ifupdown2')
         ? []
         : ['apt-get install -y bridge-utils']),
-      `cp -pL --parents ${files.map(quote).join(' ')} ${saved}/`,
+      ...files.map((file, index) => `cp ${quote(file)} ${saved}/${index}`),
       `ifdown ${nic}`,
       ...edits,
       `cat >>${MAIN} <<'END'`,
@@ -113,7 +113,9 @@ export async function ifupdownSteps({
     ],
     undo: [
       `ifdown --force ${bridge} ${nic}`,
-      ...files.map((file) => `cp ${quote(saved + file)} ${quote(file)}`),
+      ...files
+        .map(quote)
+        .map((file, index) => `cp ${file} ${saved}/${index}.bridged; cp ${saved}/${index} ${file}`),
       `ifup --force ${nic}`,
     ],
   };

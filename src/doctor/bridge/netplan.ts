@@ -1,6 +1,7 @@
+import { existsSync } from 'node:fs';
 import { parse, stringify } from 'yaml';
 import { quote } from '../../guest/shell.ts';
-import { type BridgeRequest, type BridgeSteps, outputOf, type Uplink } from './uplink.ts';
+import { type BridgeRequest, type BridgeSteps, noRecipe, outputOf, type Uplink } from './uplink.ts';
 
 /** The keys that give an interface its addresses, routes and resolvers. */
 const ADDRESSING =
@@ -31,7 +32,13 @@ export async function netplanSteps({
   bridge,
   saved,
 }: BridgeRequest): Promise<BridgeSteps | undefined> {
-  const merged: { network?: Sections } | null = parse((await outputOf('netplan', 'get')) ?? '');
+  const text = await outputOf('netplan', 'get');
+  // Steps for the program behind netplan would not outlast a reboot.
+  if (text === undefined && existsSync('/usr/sbin/netplan'))
+    throw noRecipe(
+      '"netplan get" fails, so it is not known whether netplan manages the uplink; run this with sudo',
+    );
+  const merged: { network?: Sections } | null = parse(text ?? '');
   const found = (['ethernets', 'bonds', 'vlans'] as const)
     .flatMap((section) =>
       Object.entries(merged?.network?.[section] ?? {}).map(([id, written]) => ({

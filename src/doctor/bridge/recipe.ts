@@ -40,10 +40,7 @@ export async function bridgeRecipe(bridge: string): Promise<string> {
     const steps = await stepsFor(request);
     if (steps) return render(request, folder, steps);
   }
-  const advice =
-    process.getuid?.() === 0
-      ? `make a bridge with that port and its MAC, and move its addresses there, ${OR_NAT}`
-      : 'run this with sudo, since only root may read some of their settings';
+  const advice = `make a bridge with that port and its MAC, and move its addresses there, ${OR_NAT}`;
   throw noRecipe(
     `the uplink ${describe(uplink)} does not seem to be managed by netplan, NetworkManager or ifupdown; ${advice}`,
   );
