@@ -78,6 +78,8 @@ export async function netplanSteps({
       stringify({ network }, { version: '1.1' }).trimEnd(),
       'END',
       'netplan apply',
+      // networkd may leave a static address on an interface that has become a port.
+      `ip address flush dev ${quote(uplink.name)}`,
     ],
     undo: [
       `mv -T --backup=numbered ${saved}/netplan /etc/netplan`,
