@@ -37,7 +37,7 @@ export async function followGuide(t, { cluster, container, way, folder, settings
   etcdReleases(tinyReleases(join(container.root, 'srv/releases')));
   function answer({ command, lines }, more = '') {
     const flags = `--image /srv/blank.qcow2 --bundle-mirror /srv/releases --memory 128MiB ${more}`;
-    const said = lines.filter((line) => /^(Wrote|The (API takes|cluster will))/.test(line));
+    const said = lines.filter((line) => /^(Wrote|The cluster will)/.test(line));
     const asked = lines.filter(
       (line) => !said.includes(line) && !/^(Cluster|Host|Image|Memory)\b/.test(line),
     );
@@ -48,6 +48,7 @@ export async function followGuide(t, { cluster, container, way, folder, settings
   async function expectNothingLeft() {
     t.equal(await virsh('list', '--all', '--name'), '');
     t.equal(await virsh('pool-list', '--all', '--name'), '');
+    t.notMatch(await virsh('net-list', '--all', '--name'), 'drover');
     for (const path of ['etc/drover', 'var/lib/drover'])
       t.notOk(existsSync(join(container.root, path)), path);
     t.equal((await container.attempt('id', 'drover')).code, 1);
@@ -77,7 +78,8 @@ export async function followGuide(t, { cluster, container, way, folder, settings
   await type({ ...purge, lines: untyped(purge.lines) }, ['y']);
   await expectNothingLeft();
 
-  // A new cluster, as far as a member with no OS gets.
+  // A new cluster, as far as a member with no OS gets. A bridge with no default route is not offered first.
+  await run('ip', ['route', 'delete', 'default']);
   await answer(initNew, '--member-memory 128MiB');
   await type({ command: `${install.command} --no-wait`, lines: [...started, 'kubeconfig admin'] });
   await until('a running member', () => virsh('list', '--name'), 120_000);
