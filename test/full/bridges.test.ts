@@ -14,6 +14,21 @@ const { name: nic, mac, gateway, leased } = UPLINK;
 const STATIC = '192.0.2.7';
 const FOLDER = '/etc/bridge-br0';
 
+const config = join(scratch(), 'drover.yaml');
+writeFileSync(
+  config,
+  JSON.stringify({
+    name: 'home',
+    cluster: { join: 'kubeadm', version: 'v1.34.3' },
+    controlPlane: { address: '192.0.2.10' },
+    networks: {
+      lan: { bridge: 'br0', ipv4: { subnet: '192.0.2.0/24', ranges: ['192.0.2.100-192.0.2.120'] } },
+    },
+    images: { os: { source: config } },
+    site: { bundle: { mirror: scratch('mirror') } },
+  }),
+);
+
 const doctor = (...flags) => attempt(process.execPath, [droverProgram, 'doctor', ...flags]);
 const ip = async (...args) => JSON.parse(await run('ip', ['-json', ...args]));
 
@@ -49,6 +64,11 @@ async function follow(t, { heading, address, routes = [], files = [], reboot }) 
     stderr,
   );
   t.notMatch(stdout, 'hunter2');
+  t.match(
+    (await doctor('--config', config, '--timeout=2s')).stdout,
+    `\n\n${stdout}`,
+    'a missing bridge gets the same steps',
+  );
   await run('sh', ['-e'], { input: stdout });
   await attempt('sh', [`${FOLDER}/undo.sh`]);
   t.same(read(), before, 'printing, pasting and an early undo change nothing');

@@ -20,6 +20,7 @@ import t from 'tap';
 import { run, scratch, startLibvirt, until, virsh } from '../../lab/lab.ts';
 import { MiB } from '../../src/common/units.ts';
 import { hypervisorContract } from '../support/contracts/hypervisor.ts';
+import { natNetwork } from '../support/contracts/nat-networks.ts';
 import {
   domainOf,
   imageOf,
@@ -47,6 +48,13 @@ await t.test('the port, on qemu:///session', slow, (t) =>
 
 const host = await startObserving(t, hostOn(libvirt, 'home'));
 const image = imageOf();
+
+await t.test('a session can have no NAT network', async (t) => {
+  await t.rejects(host.ensureNatNetwork(natNetwork(0)), {
+    reason: 'NatUnavailable',
+    message: /use qemu:...system/,
+  });
+});
 await host.importImage(image, quiet);
 const worker = () => provision(host, markFor(image));
 const imageState = ({ digest }) => knownView(host).storage?.images.get(digest);

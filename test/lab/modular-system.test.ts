@@ -4,6 +4,7 @@ import t from 'tap';
 import { attempt, bridge, nat, scratch, until, virsh } from '../../lab/lab.ts';
 import { droverProgram } from '../../lab/services/drover.ts';
 import { startModularLibvirt } from '../../lab/services/modular-libvirt.ts';
+import { natNetwork } from '../support/contracts/nat-networks.ts';
 import { imageOf, knownView, startObserving } from '../support/host-fixtures.ts';
 import { hostOn } from '../support/lab/libvirt-host.ts';
 import { prepareSite } from '../support/lab/site.ts';
@@ -50,6 +51,10 @@ await t.test('a libvirt network needs virtnetworkd, and holds up nothing else', 
   const advice = { message: /; run "systemctl enable --now virtnetworkd.socket" on that host$/ };
   await t.rejects(host.reserve([nic]), advice);
   await t.rejects(host.release([nic]), advice, 'a reservation that cannot be seen is not gone');
+  t.match(await host.checkNeeds({ links: [], nat: natNetwork(0) }), [
+    { reason: 'NatUnavailable', message: /network driver.*virtnetworkd.socket/ },
+  ]);
+  await t.rejects(host.ensureNatNetwork(natNetwork(0)), { reason: 'NatUnavailable' });
   t.ok(host.view().known);
   off.clear();
   await host.reserve([nic]);

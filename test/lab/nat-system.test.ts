@@ -2,7 +2,7 @@ import '../../lab/sandbox/enter-as-root.ts';
 import { readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { attempt, run, Service, scratch, startLibvirt, until, virsh } from '../../lab/lab.ts';
+import { attempt, prepareDrover, run, Service, scratch, startLibvirt, until, virsh } from '../../lab/lab.ts';
 import { startNeighbour } from '../../lab/services/hosts/neighbour.ts';
 import { bridgeOf } from '../../src/libvirt/nat/xml.ts';
 import { natContract, natNetwork, nicOn } from '../support/contracts/nat-networks.ts';
@@ -150,8 +150,21 @@ await t.test("a clash names what has the subnet, and a VPN's default routes are 
   t.match(await found(4), 'the inactive libvirt network idle (10.77.4.0/24)');
 });
 
-await t.test('a missing dnsmasq is named', async (t) => {
+await t.test('a missing dnsmasq is named, by doctor too', async (t) => {
+  const lan = { libvirtNetwork: undefined, nat: true, ipv6: undefined, nameservers: undefined };
+  const ipv4 = { subnet: '10.77.21.0/24', ranges: undefined, gateway: undefined };
+  const config = {
+    networks: { lan: { ...lan, ipv4 } },
+    cluster: { version: 'v1.34.3' },
+    controlPlane: { address: '10.77.21.2', image: 'debian' },
+    site: { bundle: { mirror: scratch('mirror') } },
+  };
+  const drover = await prepareDrover({ libvirt, name: 'home', config });
   await run('mount', ['--bind', '/dev/null', realpathSync('/usr/sbin/dnsmasq')]);
+  t.match(
+    (await drover.cli('doctor')).stdout,
+    /fail +network.lan.local +libvirt needs dnsmasq.*\n.*install dnsmasq-base/,
+  );
   await t.rejects(host.ensureNatNetwork(natNetwork(21)), {
     reason: 'NetworkNotStarted',
     message: /install dnsmasq-base/,
