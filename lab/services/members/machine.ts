@@ -31,7 +31,7 @@ export async function bootMachine(
   domain: RunningDomain,
   disks: DiskFolders,
   stopped: AbortSignal,
-  onBridge = bridge.name,
+  onBridge: string = bridge.name,
 ): Promise<Machine> {
   const seed = await readSeed(domain.seed);
   const root = disks.open(domain.seed.replace(/seed\.iso$/, 'root.qcow2'), stopped);
