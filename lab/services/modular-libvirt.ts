@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { scratch } from '../paths.ts';
 
 /** The calls that lead to each daemon, by their numbers in libvirt's remote_protocol.x: find, list and watch. */
-const PROCEDURES = { virtnetworkd: [46, 283, 313], virtstoraged: [84, 281, 368] };
+const PROCEDURES = { virtnetworkd: [46, 283, 313], virtstoraged: [84, 281, 368], virtnwfilterd: [175, 286] };
 const REMOTE_PROGRAM = 0x20008086;
 const HEADER = { program: 4, procedure: 12, type: 16, status: 24, size: 28 };
 

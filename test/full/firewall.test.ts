@@ -2,7 +2,8 @@ import '../../lab/sandbox/enter-as-root.ts';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { attempt, bridge, kubeApply, kubectl, kubeGet, until, virsh, workloadImage } from '../../lab/lab.ts';
+import { attempt, kubeApply, kubectl, kubeGet, until, virsh, workloadImage } from '../../lab/lab.ts';
+import { ON_BRIDGE, setFirewall } from '../support/lab/firewall.ts';
 import { knock, startComputer } from '../support/lab/lan-traffic.ts';
 import { prepareSite } from '../support/lab/site.ts';
 
@@ -10,7 +11,7 @@ const BOOT = 25 * 60_000;
 const slow = { timeout: BOOT };
 t.setTimeout(2 * BOOT);
 
-const site = await prepareSite(t, { guest: true });
+const site = await prepareSite(t, { guest: true, config: ON_BRIDGE });
 const { drover } = site;
 const [admin, stranger] = await Promise.all([startComputer('admin', 20), startComputer('stranger', 30)]);
 
@@ -29,17 +30,7 @@ for (const [name, [own, other]] of Object.entries(workers))
 const byWorker = (value) =>
   Object.fromEntries(Object.entries(workers).map(([name, [own]]) => [name, value(name, own)]));
 
-const { subnet, range, address: gateway } = bridge.ipv4;
 drover.configure({
-  cluster: { podCIDRs: ['10.88.0.0/16'] },
-  networks: {
-    lan: {
-      libvirtNetwork: undefined,
-      bridge: bridge.name,
-      ipv4: { subnet, ranges: [range], gateway },
-      ipv6: undefined,
-    },
-  },
   pools: {
     general: {
       replicas: 2,
@@ -84,12 +75,6 @@ const boots = async () => ({
   nodes: (await kubeGet('nodes')).items.map(({ metadata, status }) => [metadata.uid, status.nodeInfo.bootID]),
 });
 
-async function setFirewall(firewall) {
-  drover.configure({ pools: { general: { firewall } } });
-  const { code, stderr } = await drover.cli('reload');
-  if (code !== 0) throw new Error(stderr);
-}
-
 let before;
 let pods: string[];
 
@@ -110,7 +95,7 @@ await t.test(
   slow,
   async (t) => {
     const began = Date.now();
-    await setFirewall({ allow: [{ ports: [8080] }, { ports: [8082], from: [admin.address] }] });
+    await setFirewall(drover, { allow: [{ ports: [8080] }, { ports: [8082], from: [admin.address] }] });
     const both = async () =>
       (await site.events()).filter(({ reason }) => reason === 'FirewallOn').length === 2;
     await until('both workers to be filtered', both, 180_000);
@@ -134,9 +119,9 @@ await t.test('pods on two workers reach each other, on the port that is closed',
 });
 
 await t.test('an edit and a removal take effect, and nothing was rolled or restarted', slow, async (t) => {
-  await setFirewall({ allow: [{ ports: [8081] }] });
+  await setFirewall(drover, { allow: [{ ports: [8081] }] });
   t.ok(await untilPorts(stranger, ['dropped', 'open', 'dropped']));
-  await setFirewall(undefined);
+  await setFirewall(drover, undefined);
   t.ok(await untilPorts(stranger, ['open', 'open', 'open']));
   t.same(await boots(), before);
 });

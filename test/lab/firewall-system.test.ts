@@ -1,58 +1,27 @@
 import '../../lab/sandbox/enter-as-root.ts';
-import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { attempt, bridge, nat, run, scratch, until, virsh } from '../../lab/lab.ts';
+import { nat, run, until, virsh } from '../../lab/lab.ts';
 import { checkout } from '../../lab/paths.ts';
 import { firewallContract } from '../support/contracts/firewall.ts';
 import { startObserving } from '../support/host-fixtures.ts';
+import {
+  bindFilter,
+  bindings,
+  ON_BRIDGE,
+  setFirewall,
+  sysctl,
+  untilFiltered,
+  virshWith,
+} from '../support/lab/firewall.ts';
 import { ip, knock, startComputer } from '../support/lab/lan-traffic.ts';
 import { hostOn } from '../support/lab/libvirt-host.ts';
-import { lines, prepareSite } from '../support/lab/site.ts';
+import { prepareSite } from '../support/lab/site.ts';
 
 t.setTimeout(900_000);
 const slow = { timeout: 400_000 };
-const site = await prepareSite(t);
+const site = await prepareSite(t, { config: ON_BRIDGE });
 const { drover, libvirt } = site;
-const { subnet, range, address: gateway } = bridge.ipv4;
-drover.configure({
-  cluster: { podCIDRs: ['10.88.0.0/16'] },
-  networks: {
-    lan: {
-      libvirtNetwork: undefined,
-      bridge: bridge.name,
-      probe: false,
-      ipv4: { subnet, ranges: [range], gateway },
-      ipv6: { subnet: bridge.ipv6.subnet, ranges: [bridge.ipv6.range] },
-    },
-  },
-});
-
-const FILTER = 'drover.lab.general';
-/** These belong to the sandbox's own network namespace. */
-const sysctl = (name: string, value: number) =>
-  writeFileSync(`/proc/sys/net/bridge/bridge-nf-${name}`, String(value));
-
-async function virshWith(command: string, xml: string) {
-  const file = join(scratch(), 'input.xml');
-  writeFileSync(file, xml);
-  await virsh(command, file);
-}
-
-async function setFirewall(firewall) {
-  drover.configure({ pools: { general: { firewall } } });
-  const { code, stderr } = await drover.cli('reload');
-  if (code !== 0) throw new Error(stderr);
-}
-
-const bindings = async () => lines(await virsh('nwfilter-binding-list')).filter((line) => /^vnet/.test(line));
-const untilFiltered = () =>
-  until(
-    'the filter to be bound',
-    async () =>
-      (await bindings()).length === 1 && (await virsh('dumpxml', '--inactive', 'general-1')).includes(FILTER),
-    90_000,
-  );
 
 await t.test('the contract', slow, (t) => firewallContract(t, (name) => hostOn(libvirt, name), nat.name));
 
@@ -81,18 +50,16 @@ await t.test('what a host cannot enforce is named', slow, async (t) => {
   await virsh('nwfilter-undefine', 'drover.home.w');
 });
 
-let worker;
-
 await t.test(
   'a host that would not enforce it is flagged, and then a running worker gets it',
   slow,
   async (t) => {
     await drover.start();
     await site.scale(1);
-    [worker] = await site.untilReady(1);
+    const [worker] = await site.untilReady(1);
     const boot = await virsh('domid', worker.name);
     sysctl('call-ip6tables', 0);
-    await setFirewall({
+    await setFirewall(drover, {
       allow: [{ ports: [80, '30000-30010'] }, { ports: [22], from: ['192.0.2.20', '2001:db8::20'] }],
     });
     const advice = /sysctl -w net.bridge.bridge-nf-call-ip6tables=1/;
@@ -125,11 +92,7 @@ await t.test('the rules let in what they should, and nothing else', slow, async 
     ['dropped', 'dropped'],
   ];
   await until('an open port 22', async () => (await both(stranger, 22)).join() === through.join());
-  await virshWith(
-    'nwfilter-binding-create',
-    `<filterbinding><owner><name>inside</name><uuid>${crypto.randomUUID()}</uuid></owner><portdev name="inside"/>
-     <mac address="52:54:00:00:00:99"/><filterref filter="${FILTER}"/></filterbinding>`,
-  );
+  await bindFilter('inside');
   for (const computer of [inside, stranger]) await ip(computer, 'neighbour flush all');
   const cases = {
     'an open port': [stranger, 80, through],
@@ -163,50 +126,4 @@ await t.test('the rules let in what they should, and nothing else', slow, async 
   await ip(stranger, 'address add 10.88.7.7/32 dev br0', 'route add 192.0.2.150 dev br0 src 10.88.7.7');
   await ip(inside, 'route add 10.88.7.7 dev br0');
   t.equal(await knock(stranger, '192.0.2.150', 5000, 2), 'closed', "a pod's address");
-  await virsh('nwfilter-binding-delete', 'inside');
-});
-
-await t.test('what somebody removed or edited is put back', slow, async (t) => {
-  const original = await virsh('nwfilter-dumpxml', FILTER);
-  await drover.stop();
-  await virshWith('nwfilter-define', original.replaceAll("action='drop'", "action='accept'"));
-  await virsh('nwfilter-binding-delete', (await bindings())[0].split(' ')[0]);
-  await drover.start();
-  await untilFiltered();
-  t.equal(await virsh('nwfilter-dumpxml', FILTER), original);
-});
-
-await t.test(
-  'a worker starts filtered with the daemon stopped, after libvirt has restarted',
-  slow,
-  async (t) => {
-    await drover.stop();
-    await virsh('destroy', worker.name);
-    await libvirt.stop();
-    await libvirt.start();
-    await attempt('virsh', ['--connect', libvirt.uri, 'start', worker.name]);
-    t.match(await bindings(), [FILTER]);
-    await drover.start();
-  },
-);
-
-await t.test('taking it out leaves nothing, and neither does a purge', slow, async (t) => {
-  const boot = await virsh('domid', worker.name);
-  await setFirewall(undefined);
-  await until('no filter', async () => !(await virsh('nwfilter-list')).includes('drover'));
-  t.notMatch(await run('iptables-save', []), 'FO-vnet');
-  t.equal(await virsh('domid', worker.name), boot);
-  await setFirewall({ allow: [] });
-  await untilFiltered();
-  await drover.stop();
-  const purge = await drover.cli(
-    'uninstall',
-    '--purge',
-    '--force',
-    '--yes',
-    '--admin-kubeconfig',
-    site.cluster.kubeconfig,
-  );
-  t.equal(purge.code, 0, 'the purge', purge);
-  t.notMatch(await virsh('nwfilter-list'), 'drover');
 });

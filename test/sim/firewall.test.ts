@@ -224,24 +224,23 @@ await t.test('on another machine, a worker that answers the canary is flagged', 
   }
 });
 
-await t.test('a NIC under DHCP is let in by its MAC, with or without a lease', async (t) => {
-  const config = configOf({ ...new Simulation().settings });
-  const networks = new Map([...config.networks, ['home', { dhcp: true }]]);
-  const nics = [
-    { network: 'lan', mac: '52:54:00:00:00:01', addresses: ['192.0.2.100'] },
-    { network: 'home', mac: '52:54:00:00:00:02', addresses: [] },
-    { network: 'home', mac: '52:54:00:00:00:03', addresses: [FOREIGN_NODE] },
-  ];
+await t.test('a NIC under DHCP is let in by its MAC, and behind a router by its lease too', async (t) => {
+  const base = configOf(new Simulation().settings);
+  const config = { ...base, networks: new Map([...base.networks, ['home', { dhcp: true }]]) };
+  const vms = [
+    ['w', 'lan', ['192.0.2.100']],
+    ['leased', 'home', []],
+    ['leased', 'home', [FOREIGN_NODE]],
+  ].map(([pool, network, addresses], at) => ({
+    slot: { pool, nics: [{ network, addresses, mac: `52:54:00:00:00:0${at}` }] },
+  }));
   const peers = ['10.0.0.0/9', '10.128.0.0/9', '10.1.0.0/16', '10.0.0.0/99', 'nonsense'];
-  const openings = openingsOf({ ...config, networks }, [{ slot: { nics } }], { allow: [], peers });
-  t.same(
-    openings.map(({ mac, from }) => mac?.slice(-2) ?? `${from.first}-${from.last}`),
-    [
-      '10.0.0.0-10.255.255.255',
-      '192.0.2.100-192.0.2.130',
-      `${FOREIGN_NODE}-${FOREIGN_NODE}`,
-      '2001:db8::100-2001:db8::130',
-      ...['02', '02', '03', '03'],
-    ],
-  );
+  const sources = (pool: string) =>
+    openingsOf(config, vms, pool, { allow: [], peers }).map(
+      ({ mac, from }) => mac?.slice(-2) ?? `${from.first}-${from.last}`,
+    );
+  const ipv4 = ['10.0.0.0-10.255.255.255', '192.0.2.100-192.0.2.130'];
+  const rest = ['2001:db8::100-2001:db8::130', '01', '01', '02', '02'];
+  t.same(sources('leased'), [...ipv4, ...rest]);
+  t.same(sources('w'), [...ipv4, `${FOREIGN_NODE}-${FOREIGN_NODE}`, ...rest]);
 });

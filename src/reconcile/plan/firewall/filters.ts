@@ -39,7 +39,7 @@ export function planFirewalls(pass: Pass, observedWorkers: readonly ObservedWork
   for (const { pool } of groups.values()) {
     const firewall = pass.poolRecord(pool)?.firewall;
     if (firewall && !wanted.has(pool))
-      wanted.set(pool, openingsOf(pass.config, vmsIn(pass.world.records), firewall));
+      wanted.set(pool, openingsOf(pass.config, vmsIn(pass.world.records), pool, firewall));
   }
   const changing = [...groups.values()].filter(
     (group) => planPoolOnHost(pass, group, wanted.get(group.pool)) === 'changing',

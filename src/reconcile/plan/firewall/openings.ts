@@ -2,7 +2,7 @@ import { boundsOf, canonicalIp, type Family, familyOf, ipToNumber, numberToIp } 
 import { FAMILIES } from '../../../config/address-ranges.ts';
 import { type Config, templatesOf } from '../../../config/config.ts';
 import type { FirewallRecord } from '../../../model/formats/firewall.ts';
-import { allAddresses, type Worker } from '../../../model/formats/worker.ts';
+import type { Nic, Worker } from '../../../model/formats/worker.ts';
 import type { Opening } from '../../../model/ports/firewall.ts';
 
 type Range = Opening['from'];
@@ -16,22 +16,28 @@ const ANYWHERE = ['0.0.0.0/0', '::/0'].flatMap(rangeOf);
 export function openingsOf(
   config: Config,
   vms: readonly Worker[],
+  pool: string,
   { allow, peers }: FirewallRecord,
 ): Opening[] {
-  const slots = vms.map(({ slot }) => slot);
-  const networks = templatesOf(config).flatMap((pool) => pool.networks);
+  const nics = vms.flatMap(({ slot }) => slot.nics);
+  const isLeased = ({ network }: Nic): boolean => config.networks.get(network)?.dhcp === true;
+  const own = vms.filter(({ slot }) => slot.pool === pool);
+  // A MAC does not cross a router. Where it is enough, a lease that has passed to a stranger opens nothing.
+  const adjacent = [...config.networks.keys()].filter((name) =>
+    own.every(({ slot }) => slot.nics.some(({ network }) => network === name)),
+  );
+  const networks = templatesOf(config).flatMap((template) => template.networks);
   const cluster = merge([
     ...networks.flatMap((network) => FAMILIES.flatMap((family) => network[family]?.ranges ?? [])),
     ...[
-      ...slots.flatMap(allAddresses),
+      ...nics.flatMap((nic) => (isLeased(nic) && adjacent.includes(nic.network) ? [] : nic.addresses)),
       ...config.bootstrap.knownNodes.flatMap(({ addresses }) => addresses),
       ...(config.controlPlane ? [config.controlPlane.address] : []),
       ...peers,
     ].flatMap(rangeOf),
   ]);
-  const macs = slots
-    .flatMap(({ nics }) => nics)
-    .filter(({ network, addresses }) => addresses.length === 0 || config.networks.get(network)?.dhcp)
+  const macs = nics
+    .filter((nic) => isLeased(nic) || nic.addresses.length === 0)
     .map(({ mac }) => mac.toLowerCase());
   return [
     ...cluster.map((from): Opening => ({ protocol: 'all', from })),
