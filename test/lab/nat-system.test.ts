@@ -62,6 +62,8 @@ await t.test(
     await host.importImage(image, () => {});
     const mark = await provision(host, markFor(image, [nicOn(network, 11)]));
     await host.powerOn(mark.id);
+    await host.putFilter('w', []);
+    await host.setFilter(mark.id, 'w');
     const before = await virsh('domid', mark.id);
     t.equal(readFileSync(`/sys/class/net/${bridge}/mtu`, 'utf8'), '1400\n');
     await meddle(network.name, 'stop', 'start');
@@ -69,6 +71,7 @@ await t.test(
     await meddle(network.name, 'stop', 'undefine');
     await host.ensureNatNetwork(network);
     t.same([await taps(), await virsh('domid', mark.id)], [1, before]);
+    t.match(await virsh('nwfilter-binding-list'), 'drover.home.w', "it keeps its pool's firewall");
     t.match(await virsh('domiflist', mark.id), new RegExp(`network +${network.name}`));
   },
 );
@@ -151,7 +154,7 @@ await t.test("a clash names what has the subnet, and a VPN's default routes are 
 });
 
 await t.test('a missing dnsmasq is named, by doctor too', async (t) => {
-  const lan = { libvirtNetwork: undefined, nat: true, ipv6: undefined, nameservers: undefined };
+  const lan = { bridge: undefined, nat: true, ipv6: undefined, nameservers: undefined };
   const ipv4 = { subnet: '10.77.21.0/24', ranges: undefined, gateway: undefined };
   const config = {
     networks: { lan: { ...lan, ipv4 } },

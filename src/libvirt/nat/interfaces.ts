@@ -1,8 +1,7 @@
 // A domain's network interfaces. Patterns find them, so that nothing else in a foreign domain can upset a parser.
+import { interfacesOf } from '../domain/filter-refs.ts';
 import type { RawDomain } from '../helper-process/domains.ts';
-import { METADATA, toXml } from '../xml.ts';
-
-const INTERFACE = /<interface type=.*?<\/interface>/gs;
+import { toXml } from '../xml.ts';
 
 export interface DomainLinks {
   /** The networks and bridges that its live or persistent XML names. */
@@ -11,18 +10,14 @@ export interface DomainLinks {
   ports: Map<string, string | undefined>;
 }
 
-function interfacesIn(xml: string): string[] {
-  return xml.replace(METADATA, '').match(INTERFACE) ?? [];
-}
-
 function macOf(element: string): string {
   return /<mac address='([^']*)'/.exec(element)?.[1] ?? '';
 }
 
 export function linksOf({ xml, liveXml }: Pick<RawDomain, 'xml' | 'liveXml'>): DomainLinks {
-  const live = interfacesIn(liveXml);
+  const live = interfacesOf(liveXml);
   return {
-    names: [...interfacesIn(xml), ...live].flatMap(
+    names: [...interfacesOf(xml), ...live].flatMap(
       (each) => each.match(/(?<= (network|bridge)=')[^']+/g) ?? [],
     ),
     ports: new Map(live.map((each) => [macOf(each), / portid='([^']*)'/.exec(each)?.[1]])),
@@ -36,7 +31,7 @@ export function movedInterface(
   kind: 'network' | 'bridge',
   name: string,
 ): string | undefined {
-  return interfacesIn(liveXml)
+  return interfacesOf(liveXml)
     .find((each) => macOf(each) === mac)
     ?.replace(/type='\w+'/, `type='${kind}'`)
     .replace(/<source [^>]*\/>/, () => toXml({ source: { [`$${kind}`]: name } }));
