@@ -48,6 +48,9 @@ await t.test('the port, on qemu:///session', slow, (t) =>
 
 const host = await startObserving(t, hostOn(libvirt, 'home'));
 const image = imageOf();
+await host.importImage(image, quiet);
+const worker = () => provision(host, markFor(image));
+const imageState = ({ digest }) => knownView(host).storage?.images.get(digest);
 
 await t.test('a session can have no NAT network', async (t) => {
   await t.rejects(host.ensureNatNetwork(natNetwork(0)), {
@@ -55,9 +58,6 @@ await t.test('a session can have no NAT network', async (t) => {
     message: /use qemu:...system/,
   });
 });
-await host.importImage(image, quiet);
-const worker = () => provision(host, markFor(image));
-const imageState = ({ digest }) => knownView(host).storage?.images.get(digest);
 
 await t.test(
   'a worker has a private seed, an overlay, and a console that can be followed',
