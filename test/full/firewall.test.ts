@@ -1,6 +1,4 @@
 import '../../lab/sandbox/enter-as-root.ts';
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import t from 'tap';
 import { attempt, kubeApply, kubectl, kubeGet, until, virsh, workloadImage } from '../../lab/lab.ts';
 import { ON_BRIDGE, setFirewall } from '../support/lab/firewall.ts';
@@ -16,29 +14,15 @@ const { drover } = site;
 const [admin, stranger] = await Promise.all([startComputer('admin', 20), startComputer('stranger', 30)]);
 
 // Each node gets a range of its own and a route to the other's, so pods' packets cross the LAN with their own addresses.
-const podNetwork = (own: number, other: number) =>
-  [
-    `sed -i s/10.88.0.0/10.88.${own}.0/ /etc/cni/net.d/10-lab.conflist`,
-    `ip route add 10.88.${other}.0/24 via 192.0.2.10${other}`,
-  ].join(' && ');
-const workers = { 'general-1': [1, 2], 'general-2': [2, 1] };
-for (const [name, [own, other]] of Object.entries(workers))
-  writeFileSync(
-    join(drover.dir, `${name}.yaml`),
-    `#cloud-config\nbootcmd: [${JSON.stringify(podNetwork(own, other))}]\n`,
-  );
-const byWorker = (value) =>
-  Object.fromEntries(Object.entries(workers).map(([name, [own]]) => [name, value(name, own)]));
-
+const podNetwork = [
+  'own=$(uname -n | cut -c9)',
+  'other=$((3 - own))',
+  'sed -i s/10.88.0.0/10.88.$own.0/ /etc/cni/net.d/10-lab.conflist',
+  'ip route replace 10.88.$other.0/24 via 192.0.2.10$other',
+].join(' && ');
+const workers = { 'general-1': { addresses: ['192.0.2.101'] }, 'general-2': { addresses: ['192.0.2.102'] } };
 drover.configure({
-  pools: {
-    general: {
-      replicas: 2,
-      joinTimeout: '25m',
-      workers: byWorker((_name, own) => ({ addresses: [`192.0.2.10${own}`] })),
-      workerSnippets: byWorker((name) => [`${name}.yaml`]),
-    },
-  },
+  pools: { general: { replicas: 2, joinTimeout: '25m', workers, beforeJoin: [podNetwork] } },
 });
 await drover.start();
 
