@@ -17,10 +17,11 @@ const forward = { zone: 'k8s.home.arpa', host: '192.0.2.1', port: 5300 };
 const fqdn = `general-1.${forward.zone}`;
 const [site, router, ...resolvers] = await Promise.all([
   prepareSite(t, { guest: true }),
-  // Clients renew every 20 seconds, and are refused an address that is no longer theirs.
+  // networkd does not hear a refusal to renew, but does when it rebinds, which it is told to do after 30 seconds.
   startRouter(
     '--dhcp-authoritative',
     '--dhcp-option=option:T1,20',
+    '--dhcp-option=option:T2,30',
     '--dhcp-option=option:dns-server,192.0.2.1',
   ),
   startDnsmasq({ forward }),
