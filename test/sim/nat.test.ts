@@ -171,3 +171,13 @@ await t.test('settings with which it does not start are tried once, and cost no 
   sim.edit({});
   await sim.until(() => (ids(sim).some((id) => workers.includes(id)) ? 'an old worker is left' : undefined));
 });
+
+await t.test('a router that refuses the subnet does not make its addresses look taken', async (t) => {
+  const sim = new NatSimulation();
+  for (let last = 10; last < 255; last++) sim.answering.add(`10.77.0.${last}`);
+  await untilOn(sim, 0);
+  t.same(
+    sim.site.workers().flatMap(({ mark }) => mark.slot.nics[0].addresses),
+    ['10.77.0.10', '10.77.0.11'],
+  );
+});

@@ -82,8 +82,10 @@ async function checkAddress(
       'check stateDir; if the state is lost, the daemon recovers it from them when it starts',
     );
   const [network] = template.networks;
-  if (!network?.probe)
-    return pass(`${address} is taken to be free, since networks.${network?.name}.probe is false`);
+  if (!network?.probe) {
+    const why = network?.nat ? 'drover makes its network' : `networks.${network?.name}.probe is false`;
+    return pass(`${address} is taken to be free, since ${why}`);
+  }
   if (!(await isAddressInUse(address))) return pass(`nothing answers at ${address}`);
   return fail(
     `something already answers at ${address}`,

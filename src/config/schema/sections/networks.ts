@@ -41,7 +41,11 @@ const written = z.strictObject({
   ),
   vlan: key(v.number(z.int().min(1).max(4094)).optional(), 'rolls', 'A VLAN tag, which the guest puts on.'),
   mtu: key(v.number(z.int().min(576).max(65535)).optional(), 'rolls', "The bridge's MTU, if it is not 1500."),
-  probe: key(z.boolean().prefault(true), 'inPlace', 'Skip addresses that already answer on the network.'),
+  probe: key(
+    z.boolean().optional(),
+    'inPlace',
+    'Skip addresses that already answer on the network. Default: true, and false with nat.',
+  ),
   ipv4: key(
     z.union([addressing('ipv4'), v.oneOf('dhcp')]).optional(),
     'rolls',
@@ -72,7 +76,8 @@ export interface Addressing {
 }
 
 /** A network with `dhcp` has no `ipv4`. */
-type Network = Omit<z.output<typeof written>, Family> & Partial<Record<Family, Addressing>> & { dhcp?: true };
+type Network = Omit<z.output<typeof written>, Family> &
+  Partial<Record<Family, Addressing>> & { probe: boolean; dhcp?: true };
 
 /** A NAT network's addresses below this one are left for the host and the control plane's endpoint. */
 export const FIRST_NAT_WORKER = 10n;
@@ -98,6 +103,8 @@ export const network = written.transform(({ ipv4: four, ipv6: six, ...rest }): N
   const host = rest.nat && rest.nameservers.length === 0 ? (ipv4 ?? ipv6)?.gateway : undefined;
   return {
     ...rest,
+    // Until a NAT network exists its probes go to the router, whose refusal would pass for an answer.
+    probe: rest.probe ?? !rest.nat,
     ...(ipv4 && { ipv4 }),
     ...(ipv6 && { ipv6 }),
     ...(four === 'dhcp' && { dhcp: true }),
