@@ -92,3 +92,15 @@ t.test('a lease that drover has recorded stays out of a change in place', async 
 t.test('a router that never answers is named', async (t) => {
   t.match(describeProgress(lastProgress('drover-step: failed dhcp;')), /^no DHCP server gave it an address/);
 });
+
+t.test('a pool must share the NAT network that the API is behind', async (t) => {
+  const on = (members, workers) =>
+    read(
+      `${NAT}}, home: {${STATIC}`,
+      `cluster: {join: kubeadm, version: v1.34.3}\ncontrolPlane: {${members}}\npools: {w: {networks: [${workers}]}}`,
+    );
+  const behindNat = 'address: 10.77.0.2, networks: [lan]';
+  t.throws(() => on(behindNat, 'home'), { message: /pools.w.networks: must include lan/ });
+  t.doesNotThrow(() => on(behindNat, 'home, lan'));
+  t.doesNotThrow(() => on('address: 192.0.2.10, networks: [home]', 'lan'));
+});

@@ -107,6 +107,16 @@ function checkNat(document: ConfigDocument, draft: Draft, name: string, network:
   const users = usersOf(draft, name);
   if (users.some(({ pool }) => pool.machines))
     document.addError([...at, 'nat'], 'exists only inside a hypervisor, so no pool of machines can use it');
+  // libvirt lets no connection into a NAT network, not even from another on the same host.
+  if (draft.controlPlane && (draft.controlPlane.networks ?? Object.keys(draft.networks ?? {}))[0] === name) {
+    for (const [pool, { networks }] of Object.entries(draft.pools ?? {})) {
+      if (networks && !networks.includes(name))
+        document.addError(
+          ['pools', pool, 'networks'],
+          `must include ${name}, since the cluster's API is behind that network's NAT, where no other can reach it`,
+        );
+    }
+  }
   const hosts = new Set(
     users.flatMap(({ pool }) => (pool.machines ? [] : hostsFor(pool, draft.hosts ?? {}))),
   );
