@@ -181,3 +181,17 @@ await t.test('a router that refuses the subnet does not make its addresses look 
     ['10.77.0.10', '10.77.0.11'],
   );
 });
+
+await t.test(
+  "a refusal on the way into another machine's NAT is not taken for an open firewall",
+  async (t) => {
+    const sim = new NatSimulation();
+    sim.site.host.remote = true;
+    sim.editFile({ hosts: { local: { uri: 'qemu+ssh://far/system' } }, pools: { w: { firewall: {} } } });
+    await untilOn(sim, 0);
+    // This has the test packet answered.
+    sim.site.host.enforcesFilters = false;
+    await sim.run(3 * MINUTE);
+    t.same([sim.site.workers().map(({ filter }) => filter?.complete), attention(sim)], [[true, true], []]);
+  },
+);

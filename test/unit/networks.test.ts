@@ -104,3 +104,10 @@ t.test('a pool must share the NAT network that the API is behind', async (t) => 
   t.doesNotThrow(() => on(behindNat, 'home, lan'));
   t.doesNotThrow(() => on('address: 192.0.2.10, networks: [home]', 'lan'));
 });
+
+t.test('a firewall behind NAT gets a warning', async (t) => {
+  const warnings = (network) =>
+    JSON.stringify(read(network, `${CLUSTER}\npools: {w: {firewall: {}}}`).warnings);
+  t.match(warnings(NAT), 'behind NAT it guards only against other VMs');
+  t.notMatch(warnings(STATIC), 'behind NAT');
+});

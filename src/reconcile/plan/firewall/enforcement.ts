@@ -2,6 +2,7 @@ import type { FailureInfo } from '../../../common/fault.ts';
 import { MINUTE, SECOND } from '../../../common/units.ts';
 import { filteredLinks } from '../../../config/filtered-links.ts';
 import { isLoopback } from '../../../config/validate/cross-key-rules.ts';
+import type { Nic } from '../../../model/formats/worker.ts';
 import { CANARY, FIREWALL_NOT_ENFORCED } from '../../../model/ports/firewall.ts';
 import type { PlanSubject } from '../../effects.ts';
 import type { Pass } from '../../pass.ts';
@@ -48,9 +49,16 @@ export function knownProblems(
 /** Another machine's kernel cannot be read, so drover sends one of its workers a packet that must not arrive. */
 export function provenLeak(pass: Pass, { host, subject, workers }: PoolOnHost): FailureInfo | undefined {
   if (!isAnotherMachine(pass.config.hosts.get(host)?.uri ?? '')) return undefined;
+  const natNetworks = pass.hypervisor(host)?.natNetworks;
+  // On the way into a NAT network the packet may be refused, which would pass for the worker's answer.
+  const canBeTested = (nic: Nic | undefined): boolean =>
+    nic !== undefined && nic.addresses.length > 0 && !natNetworks?.has(nic.link.name);
   const nic = workers.find(
     ({ worker, domain }) =>
-      worker.joinedAt !== null && domain?.state === 'running' && domain.filter?.complete,
+      worker.joinedAt !== null &&
+      domain?.state === 'running' &&
+      domain.filter?.complete &&
+      canBeTested(worker.slot.nics[0]),
   )?.worker.slot.nics[0];
   if (!nic) return undefined;
   const about = { ...subject, key: `${subject.key}/canary` };
