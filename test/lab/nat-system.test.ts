@@ -73,6 +73,10 @@ await t.test(
     t.same([await taps(), await virsh('domid', mark.id)], [1, before]);
     t.match(await virsh('nwfilter-binding-list'), 'drover.home.w', "it keeps its pool's firewall");
     t.match(await virsh('domiflist', mark.id), new RegExp(`network +${network.name}`));
+    await meddle(network.name, 'stop', 'start');
+    await host.setFilter(mark.id, null);
+    await host.ensureNatNetwork(network);
+    t.equal(await taps(), 1, 'also if its firewall changes first');
   },
 );
 

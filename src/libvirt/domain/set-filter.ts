@@ -1,4 +1,5 @@
 import type { HostCache } from '../connection/host-cache.ts';
+import { plugBackIn } from '../nat/lifecycle.ts';
 import { interfacesOf, withFilter, withFilters } from './filter-refs.ts';
 import { requireDomain } from './lifecycle.ts';
 
@@ -9,6 +10,9 @@ import { requireDomain } from './lifecycle.ts';
 export async function setFilter(cache: HostCache, id: string, pool: string | null): Promise<void> {
   const { client, installation } = cache.context;
   const domain = await requireDomain(cache, id);
+  // An update gives a NIC a new port without attaching its tap, after which nothing would show that it is loose.
+  for (const name of cache.nat.view().keys())
+    if (domain.definition.links.names.includes(name)) await plugBackIn(cache, name);
   const raw = domain.active ? await client.call('readDomain', id) : null;
   for (const nic of interfacesOf(raw?.liveXml ?? '')) {
     const [bare, wanted] = [withFilter(nic, installation, null), withFilter(nic, installation, pool)];

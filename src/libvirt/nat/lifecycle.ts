@@ -92,10 +92,11 @@ async function restart(cache: HostCache, name: string, earlierXml: string): Prom
  * Stopping a network deletes its bridge, and starting it again leaves running guests' taps loose. libvirt attaches a tap
  * only when its NIC's source changes, so each NIC moves to the bridge by name and back. The guest notices nothing.
  */
-async function plugBackIn(cache: HostCache, name: string): Promise<void> {
+export async function plugBackIn(cache: HostCache, name: string): Promise<void> {
   const { client } = cache.context;
   const errors: unknown[] = [];
-  for (const { id, mac } of (await cache.nat.read(name))?.unplugged ?? []) {
+  const network = await cache.nat.read(name);
+  for (const { id, mac } of network?.live ? network.unplugged : []) {
     const liveXml = (await client.call('readDomain', id))?.liveXml ?? '';
     try {
       for (const xml of [
