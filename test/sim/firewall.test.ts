@@ -225,14 +225,20 @@ await t.test('on another machine, a worker that answers the canary is flagged', 
 });
 
 await t.test('a NIC under DHCP is let in by its MAC, and behind a router by its lease too', async (t) => {
-  const base = configOf(new Simulation().settings);
-  const config = { ...base, networks: new Map([...base.networks, ['home', { dhcp: true }]]) };
+  // It has no network `home`, as after a rename.
+  const config = configOf(new Simulation().settings);
   const vms = [
     ['w', 'lan', ['192.0.2.100']],
     ['leased', 'home', []],
     ['leased', 'home', [FOREIGN_NODE]],
   ].map(([pool, network, addresses], at) => ({
-    slot: { pool, nics: [{ network, addresses, mac: `52:54:00:00:00:0${at}` }] },
+    spec: { inputs: {} },
+    slot: {
+      pool,
+      nics: [
+        { network, link: { name: 'br0' }, addresses, mac: `52:54:00:00:00:0${at}`, dhcp: network === 'home' },
+      ],
+    },
   }));
   const peers = ['10.0.0.0/9', '10.128.0.0/9', '10.1.0.0/16', '10.0.0.0/99', 'nonsense'];
   const sources = (pool: string) =>
@@ -242,5 +248,11 @@ await t.test('a NIC under DHCP is let in by its MAC, and behind a router by its 
   const ipv4 = ['10.0.0.0-10.255.255.255', '192.0.2.100-192.0.2.130'];
   const rest = ['2001:db8::100-2001:db8::130', '01', '01', '02', '02'];
   t.same(sources('leased'), [...ipv4, ...rest]);
-  t.same(sources('w'), [...ipv4, `${FOREIGN_NODE}-${FOREIGN_NODE}`, ...rest]);
+  const routed = [...ipv4, `${FOREIGN_NODE}-${FOREIGN_NODE}`, ...rest];
+  t.same(sources('w'), routed);
+  vms[2].spec.inputs = { 'networks.home.vlan': 'another' };
+  t.same(sources('leased'), routed, 'during a roll to another VLAN');
+  vms[2].spec.inputs = {};
+  vms[2].slot.nics[0].link.name = 'br1';
+  t.same(sources('leased'), routed, 'during a roll to another bridge');
 });

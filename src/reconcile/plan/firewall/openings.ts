@@ -19,25 +19,26 @@ export function openingsOf(
   pool: string,
   { allow, peers }: FirewallRecord,
 ): Opening[] {
-  const nics = vms.flatMap(({ slot }) => slot.nics);
-  const isLeased = ({ network }: Nic): boolean => config.networks.get(network)?.dhcp === true;
-  const own = vms.filter(({ slot }) => slot.pool === pool);
+  const own = vms.filter(({ slot, spec }) => spec && slot.pool === pool);
   // A MAC does not cross a router. Where it is enough, a lease that has passed to a stranger opens nothing.
-  const adjacent = [...config.networks.keys()].filter((name) =>
-    own.every(({ slot }) => slot.nics.some(({ network }) => network === name)),
+  const [some = [], ...others] = own.map((vm) => vm.slot.nics.map((nic) => segmentOf(vm, nic)));
+  const shared = some.filter((segment) => others.every((segments) => segments.includes(segment)));
+  const addresses = vms.flatMap((vm) =>
+    vm.slot.nics.flatMap((nic) => (nic.dhcp && shared.includes(segmentOf(vm, nic)) ? [] : nic.addresses)),
   );
   const networks = templatesOf(config).flatMap((template) => template.networks);
   const cluster = merge([
     ...networks.flatMap((network) => FAMILIES.flatMap((family) => network[family]?.ranges ?? [])),
     ...[
-      ...nics.flatMap((nic) => (isLeased(nic) && adjacent.includes(nic.network) ? [] : nic.addresses)),
+      ...addresses,
       ...config.bootstrap.knownNodes.flatMap(({ addresses }) => addresses),
       ...(config.controlPlane ? [config.controlPlane.address] : []),
       ...peers,
     ].flatMap(rangeOf),
   ]);
-  const macs = nics
-    .filter((nic) => isLeased(nic) || nic.addresses.length === 0)
+  const macs = vms
+    .flatMap(({ slot }) => slot.nics)
+    .filter(({ dhcp }) => dhcp)
     .map(({ mac }) => mac.toLowerCase());
   return [
     ...cluster.map((from): Opening => ({ protocol: 'all', from })),
@@ -50,6 +51,11 @@ export function openingsOf(
       ),
     ),
   ];
+}
+
+/** Equal for NICs with no router between them. A network may have got another bridge or VLAN since a worker was made. */
+function segmentOf({ spec }: Worker, { network, link }: Nic): string {
+  return `${network} ${link.name} ${spec?.inputs[`networks.${network}.vlan`]}`;
 }
 
 /** Of an address or a subnet. The cluster may say anything, so other text gives none. */
