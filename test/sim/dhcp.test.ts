@@ -188,3 +188,14 @@ await t.test('a roll to DHCP keeps the old workers until a new one has its addre
   await sim.settle(2);
   t.ok(sim.site.workers().every(({ mark }) => mark.slot.nics[0].dhcp));
 });
+
+await t.test('a scale-up rewrites a firewall once', async (t) => {
+  const sim = await start('bridge', 2, {
+    hosts: { local: { maxParallelBoots: 1 } },
+    pools: { w: { firewall: {} } },
+  });
+  const before = sim.effects.length;
+  sim.edit({ replicas: 5 });
+  await sim.settle(5);
+  t.equal(sim.effects.slice(before).filter((each) => each.startsWith('putFilter')).length, 1);
+});

@@ -7,7 +7,7 @@ import type { Pass } from '../../pass.ts';
 import { hostStateOf, isConnecting, unavailableReason } from '../host/state.ts';
 import { allocateMachines } from '../physical-machines.ts';
 import { addressesExhausted, type SlotAllocator } from '../placement/names-and-addresses.ts';
-import { fqdnOf, newWorker, recordWorker } from '../placement/new-worker.ts';
+import { fqdnOf, newWorker, recordWorker, withLastingMacs } from '../placement/new-worker.ts';
 import { newMac } from '../placement/random-ids.ts';
 import { eventFor } from '../worker/observed-worker.ts';
 import { poolSubject } from './sync-with-config.ts';
@@ -55,7 +55,9 @@ export function createWorkers(
     }
     const slot = { name, pool: pool.name, host, fqdn: fqdnOf(pass, name), nics };
     const message = `to ${role === 'standby' ? 'stand by' : 'run'} on ${host} at ${nodeAddresses(slot).join(' and ') || 'an address from DHCP'}`;
-    recordWorker(pass, newWorker(pass, slot, role), message);
+    // Admission sees to this too, but one worker at a time, and each new MAC rewrites every firewall.
+    const lasting = pass.cluster ? withLastingMacs(pass, slot, pool, pass.cluster.facts) : slot;
+    recordWorker(pass, newWorker(pass, lasting, role), message);
   }
   return waiting;
 }
