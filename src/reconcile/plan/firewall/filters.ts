@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { fingerprint } from '../../../config/fingerprint.ts';
+import type { FirewallRecord } from '../../../model/formats/firewall.ts';
 import { vmsIn } from '../../../model/formats/records.ts';
 import type { Opening } from '../../../model/ports/firewall.ts';
 import type { PlanSubject } from '../../effects.ts';
@@ -38,8 +39,7 @@ export function planFirewalls(pass: Pass, observedWorkers: readonly ObservedWork
   const wanted = new Map<string, Opening[]>();
   for (const { pool } of groups.values()) {
     const firewall = pass.poolRecord(pool)?.firewall;
-    if (firewall && !wanted.has(pool))
-      wanted.set(pool, openingsOf(pass.config, vmsIn(pass.world.records), pool, firewall));
+    if (firewall && !wanted.has(pool)) wanted.set(pool, cachedOpenings(pass, pool, firewall));
   }
   const changing = [...groups.values()].filter(
     (group) => planPoolOnHost(pass, group, wanted.get(group.pool)) === 'changing',
@@ -48,6 +48,20 @@ export function planFirewalls(pass: Pass, observedWorkers: readonly ObservedWork
     if (observed.worker.poweredOnAt === null) observed.bootHold ??= WAITING_FOR_PEERS;
   }
   deleteUnusedFilters(pass, groups);
+}
+
+/** A cache: every pass needs these for every pool, and they take parsing the addresses of the whole fleet. */
+const openingsCache = new WeakMap<FirewallRecord, { from: unknown[]; openings: Opening[] }>();
+
+function cachedOpenings({ config, world }: Pass, pool: string, firewall: FirewallRecord): Opening[] {
+  const vms = vmsIn(world.records);
+  const from = [config, pool, ...vms.map(({ slot }) => slot), ...vms.map(({ spec }) => spec)];
+  const known = openingsCache.get(firewall);
+  if (known?.from.length === from.length && known.from.every((each, at) => each === from[at]))
+    return known.openings;
+  const openings = openingsOf(config, vms, pool, firewall);
+  openingsCache.set(firewall, { from, openings });
+  return openings;
 }
 
 function filterSubject(host: string, pool: string): PlanSubject {

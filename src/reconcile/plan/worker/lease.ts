@@ -22,8 +22,8 @@ export function planLease(pass: Pass, allocator: SlotAllocator, observed: Observ
   if (!isLeased(worker.slot) || !pass.cluster) return;
   const [[leased], claim] = [nodeAddresses(worker.slot), claimOf(node)];
   if (!isActive(domain)) {
-    const rivals = [...pass.cluster.nodes.values()].filter((other) => other !== node && other.ready);
-    const rival = leased && rivals.find((other) => claimOf(other) === leased);
+    const nodes = leased ? [...pass.cluster.nodes.values()] : [];
+    const rival = nodes.find((other) => other !== node && other.ready && claimOf(other) === leased);
     if (rival)
       record(pass, observed, undefined, `it is off, and ${rival.name} says that it has ${leased} now`);
     return;
