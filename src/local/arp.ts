@@ -16,7 +16,10 @@ const MAX_PACKETS = 2000;
 const REQUEST_HEADER = Buffer.from('0001080006040001', 'hex');
 const [SENDER_MAC, SENDER_IP, PACKET_LENGTH] = [8, 14, 28];
 
-type Libc = Record<'socket' | 'bind' | 'sendto' | 'recv' | 'close' | 'indexOf', (...args: unknown[]) => number>;
+type Libc = Record<
+  'socket' | 'bind' | 'sendto' | 'recv' | 'close' | 'indexOf',
+  (...args: unknown[]) => number
+>;
 let loaded: Libc | undefined;
 
 function loadLibc(): Libc {

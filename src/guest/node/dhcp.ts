@@ -48,7 +48,8 @@ const WATCHER_UNIT = 'drover-follow-lease.service';
 /** k3s, RKE2 and network plugins read the node's address once, as they start. */
 function leaseWatcher(guest: Guest, mac: string): Partial<GuestSetup> {
   const { join } = guest.cluster;
-  const agent = join === 'k3s' || join === 'rke2' ? `systemctl try-restart --no-block ${unitOf(join, guest)}` : ':';
+  const agent =
+    join === 'k3s' || join === 'rke2' ? `systemctl try-restart --no-block ${unitOf(join, guest)}` : ':';
   const script = `#!/bin/sh
 ${LEASE}last=
 while :; do
