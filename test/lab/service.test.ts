@@ -1,4 +1,5 @@
 import '../../lab/sandbox/enter-as-root.ts';
+import { Resolver } from 'node:dns/promises';
 import { chmodSync, copyFileSync, existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
@@ -205,6 +206,29 @@ await t.test('the sandbox opens for what the config needs, and no further', asyn
   t.equal(await virsh('domid', 'general-1'), domain, 'the worker ran throughout');
 });
 
+await t.test('the service answers on port 53 once `install` has let it', async (t) => {
+  const before = readFileSync(inside(CONFIG), 'utf8');
+  // An API on port 80 has the same right already.
+  configure({
+    'api.listen': '127.0.0.1:7480',
+    dns: { zone: 'k8s.lab.test', serve: { listen: '127.0.0.1:5300' } },
+  });
+  await succeeds('install');
+  configure({ 'dns.serve.listen': '127.0.0.1' });
+  t.match(
+    await succeeds('reload', '--yes'),
+    /dns.serve.listen needs CAP_NET_BIND_SERVICE.*sudo drover install/,
+  );
+  await until('the cause', async () => /port 53 needs CAP_NET/.test((await drover('status')).stdout));
+  await succeeds('install');
+  const resolver = new Resolver();
+  resolver.setServers(['127.0.0.1']);
+  t.same(await resolver.resolve4('k8s.lab.test'), ['127.0.0.1']);
+  t.equal((await resolver.resolve4('spare-1.k8s.lab.test')).length, 1);
+  writeFileSync(inside(CONFIG), before);
+  await succeeds('install');
+});
+
 await t.test('the service reaches another host by ssh, with a key that only root can read', async (t) => {
   const far = await startRemoteLibvirt();
   await machine.run('mkdir', '-p', '/etc/ssh');
@@ -315,6 +339,9 @@ await t.test('a state folder of its own is made, and used', async (t) => {
 });
 
 await t.test('a purge leaves nothing of the service', async (t) => {
+  configure({ 'api.tokens': { made: {} } });
+  await succeeds('reload', '--yes');
+  t.ok(existsSync(inside(`${SERVICE.stateDir}/api-tokens/made.token`)));
   await succeeds('uninstall', '--purge', '--yes', '--admin-kubeconfig', join(scratch(), 'admin.conf'));
   t.equal(await virsh('list', '--all', '--name'), '');
   const paths = [
