@@ -229,8 +229,8 @@ export class DaemonOperations implements Operations {
     return (workers.get(id) ?? members.get(id))?.journal ?? [];
   }
 
-  scale(pool: string, replicas: number, generation?: number): PoolResource {
-    this.record(requests.scale(this.#options.engine.world(), pool, replicas, generation));
+  scale(pool: string, replicas: number, generation?: number, caller?: string): PoolResource {
+    this.record(requests.scale(this.#options.engine.world(), pool, replicas, generation, caller));
     return this.pool(pool);
   }
 

@@ -70,10 +70,9 @@ await t.test('the command line scales and waits with a named token, and does not
   const instead = (command) => shell(cliScale.replace('scale batch 1 --wait', command));
   t.match(await instead('scale general 1'), { code: 1, stderr: /night only reads, and scales batch/ });
   t.match(await instead('delete batch-1 --yes'), { code: 1, stderr: /takes the full token/ });
-  t.match(await instead('get events'), {
-    code: 0,
-    stdout: /Requested +PUT \S+ {"replicas":1}, by the token night from 127.0.0.1/,
-  });
+  const { stdout: events } = await instead('get events');
+  t.match(events, /Requested +PUT \S+ {"replicas":1}, by the token night from 127.0.0.1/);
+  t.match(events, /Scaled +its size is now 1, from 0, by the token night from 127.0.0.1/);
 });
 
 await t.test('curl', async (t) => {

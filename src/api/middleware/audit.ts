@@ -10,6 +10,8 @@ declare module 'fastify' {
   interface FastifyRequest {
     /** Records the event for this request now, with `detail` in place of its body. */
     audit(detail?: string): void;
+    /** Who sent it, as events put it. Known only for a request that is audited. */
+    caller(): string | undefined;
   }
 }
 
@@ -36,6 +38,9 @@ export function addAuditHooks(
     const changes = request.method !== 'GET' && request.method !== 'HEAD';
     if (changes || request.routeOptions.config.auditsItself) callers.set(request, describeCaller(request));
   });
+  app.decorateRequest('caller', function () {
+    return callers.get(this);
+  });
   app.decorateRequest('audit', function (detail?: string) {
     const { method, url, params, routeOptions } = this;
     const kind = KINDS[routeOptions.url?.split('/')[2] ?? ''];
@@ -43,7 +48,7 @@ export function addAuditHooks(
       ? { kind, name: (params as { name: string }).name }
       : ({ kind: 'system', name: 'api' } as const);
     const asked = [method, url, detail].filter(Boolean).join(' ').slice(0, MAX_REQUEST_TEXT);
-    const message = `${asked}, by ${callers.get(this)}`;
+    const message = `${asked}, by ${this.caller()}`;
     operations.report({ ...about, type: 'Normal', reason: 'Requested', message });
   });
   app.addHook('onSend', async (request, reply) => {

@@ -69,9 +69,11 @@ export function poolRoutes(app: Routes, operations: Operations): void {
         response: { 202: poolResourceSchema, ...problems },
       },
     },
-    ({ params: { name }, headers, body }, reply) => {
+    (request, reply) => {
+      const { headers, body } = request;
+      const { name } = request.params;
       const generation = requiredGeneration(headers['if-match'], operations.pool(name));
-      const pool = operations.scale(name, body.replicas, generation);
+      const pool = operations.scale(name, body.replicas, generation, request.caller());
       reply.code(202).header('location', `/v1/pools/${encodeURIComponent(name)}`);
       return withEtag(reply, pool);
     },

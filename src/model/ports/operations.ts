@@ -127,8 +127,8 @@ export interface Operations {
   /** What was read of the journal of the worker or member with this id, when it failed to join. */
   journal(id: string): string[];
 
-  /** With `generation`, only if the pool is still at it. */
-  scale(pool: string, replicas: number, generation?: number): PoolResource;
+  /** With `generation`, only if the pool is still at it. The event names `caller`. */
+  scale(pool: string, replicas: number, generation?: number, caller?: string): PoolResource;
   deleteWorker(name: string, options: { shrink: boolean; force: boolean }): WorkerResource;
   /** Resolves once it is gone. */
   deleteDisk(name: string, options: { host?: string; force: boolean }): Promise<DiskResource>;

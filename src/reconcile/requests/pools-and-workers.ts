@@ -61,7 +61,13 @@ export function combine(...changes: RecordChanges[]): RecordChanges {
   return { writes: changes.flatMap(({ writes }) => writes), events: changes.flatMap(({ events }) => events) };
 }
 
-export function scale(world: World, name: string, replicas: number, generation?: number): RecordChanges {
+export function scale(
+  world: World,
+  name: string,
+  replicas: number,
+  generation?: number,
+  caller?: string,
+): RecordChanges {
   const pool = poolNamed(world, name);
   if (generation !== undefined && generation !== pool.generation) {
     throw new Refusal(
@@ -72,7 +78,7 @@ export function scale(world: World, name: string, replicas: number, generation?:
   }
   checkLimits(world, name, replicas);
   if (replicas > pool.replicas) checkCanFit(world, name, replicas);
-  const message = `its size is now ${replicas}, from ${pool.replicas}`;
+  const message = `its size is now ${replicas}, from ${pool.replicas}${caller ? `, by ${caller}` : ''}`;
   const change = changePool(pool, resizedByUser(pool, replicas, world.now), 'Scaled', message);
   if (replicas !== pool.replicas) return change;
   // Asking for the present size still overrides an entry that is due.
