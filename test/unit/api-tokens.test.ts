@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -9,6 +9,7 @@ import { buildApi } from '../../src/api/server.ts';
 import { checkMadeTokens } from '../../src/config/files/api-tokens.ts';
 import { secretFilesOf } from '../../src/config/secret-files.ts';
 import { loadConfig } from '../../src/config-loader/load.ts';
+import { findLocalInstall, removeLocal } from '../../src/setup/uninstall/local-files.ts';
 import { MemoryOperations } from '../support/fakes/memory-operations.ts';
 
 const SECRET = 'hush-0123456789-abcdefghij';
@@ -80,6 +81,16 @@ t.test('a token may not be a copy of one that drover made', async (t) => {
     const { config, credentials } = load(t, listening('{own: {file: a}, made: {}}'), { a: SECRET, state });
     t.throws(() => checkMadeTokens(config, credentials.api), message);
   }
+});
+
+t.test("a purge removes the tokens that drover made, and none of the user's files", async (t) => {
+  const state = { 'api-tokens': { 'made.token': '', 'own.token': SECRET, 'notes.txt': '' } };
+  const { config } = load(t, listening('{own: {file: state/api-tokens/own.token}, made: {}}'), { state });
+  const local = await findLocalInstall(join(t.testdirName, 'drover.yaml'), config, undefined);
+  const socket = join(config.stateDir, 'api.sock');
+  const snapshots = { files: [], folder: join(config.stateDir, 'snapshots') };
+  await removeLocal({ ...local, user: false, socket }, snapshots, () => {});
+  t.same(readdirSync(join(config.stateDir, 'api-tokens')).sort(), ['notes.txt', 'own.token']);
 });
 
 async function serve(t, tokens) {

@@ -14,7 +14,7 @@ import { messageOf } from '../../common/fault.ts';
 import type { Config } from '../../config/config.ts';
 import { DEFAULT_CONFIG } from '../../config/defaults.ts';
 import { MADE_TOKENS } from '../../config/files/api-tokens.ts';
-import { GRPC_FILES } from '../../config/files/external-grpc.ts';
+import { stateFiles as keptState } from '../../state/backup/contents.ts';
 import { SIGNATURE } from '../init/config-text.ts';
 import { keyStatement } from '../init/dns.ts';
 import { pathsFor } from '../init/init.ts';
@@ -22,11 +22,10 @@ import { getent, isServiceInstalled, removeService, SERVICE } from '../install/s
 import type { localSnapshots } from '../local-snapshots.ts';
 import { accountKubeconfig, accountName } from '../service-account/account.ts';
 
-/** Whatever else is in the state directory is the user's. */
+/** Beside the files that a backup keeps. Whatever else is in the state directory is the user's. */
 const STATE = ['drover.db', 'drover.db-wal', 'drover.db-shm', 'lock'];
-/** Bundles, machines' disk images, Helm with its cache, and named tokens. */
-const WORK_FOLDERS = ['bundles', 'disks', 'helm', MADE_TOKENS.folder];
-const API_FILES = ['api.token', 'api-read.token', 'api.crt', 'api.key'];
+/** Bundles, machines' disk images, and Helm with its cache. */
+const WORK_FOLDERS = ['bundles', 'disks', 'helm'];
 
 /** What an installation has on this machine. */
 export interface LocalInstall {
@@ -65,15 +64,12 @@ export async function findLocalInstall(
   const named = [
     api.tokenFile,
     api.readTokenFile,
+    ...Object.values(api.tokens ?? {}).map(({ file }) => file),
     api.tls?.certFile,
     api.tls?.keyFile,
     ...Object.values(config.autoscaler.externalGrpc?.tls ?? {}),
   ].map((file) => file && resolve(dirname(configPath), file));
-  const stateFiles = [
-    ...API_FILES,
-    ...Object.values(GRPC_FILES).flatMap(({ cert, key }) => [cert, key]),
-    ...STATE,
-  ]
+  const stateFiles = [...(await keptState(stateDir, false)), ...STATE]
     .map((name) => join(stateDir, name))
     .filter((path) => !named.includes(path));
   const initFiles = writtenByInit(configPath, config, own);
@@ -133,6 +129,7 @@ export async function removeLocal(
   }
   const folders = [
     snapshots.folder,
+    join(stateDir, MADE_TOKENS.folder),
     stateDir,
     ...(local.user ? [SERVICE.stateDir] : []),
     ...initFiles.map(dirname).filter((folder) => folder === dirname(DEFAULT_CONFIG)),
