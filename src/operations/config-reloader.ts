@@ -117,7 +117,8 @@ export class ConfigReloader {
         );
     }
     // Which folders the service could write in is not for a candidate to ask.
-    const { stateDir, api, dns } = engine.config;
+    const { stateDir, api } = engine.config;
+    const { dns } = config.dns?.hostsFile ? engine.config : config;
     const gaps = await sandboxGaps({ ...config, stateDir, dns, api: { ...config.api, socket: api.socket } });
     const outcomes = await dryRun(engine, config, digests, 'candidate');
     const { configFile, ...plan } = this.#describe({ ...loaded, digests, gaps }, outcomes);

@@ -215,10 +215,9 @@ await t.test('the service answers on port 53 once `install` has let it', async (
   });
   await succeeds('install');
   configure({ 'dns.serve.listen': '127.0.0.1' });
-  t.match(
-    await succeeds('reload', '--yes'),
-    /dns.serve.listen needs CAP_NET_BIND_SERVICE.*sudo drover install/,
-  );
+  const need = /dns.serve.listen needs CAP_NET_BIND_SERVICE.*sudo drover install/;
+  t.match(await succeeds('plan', '--file', CONFIG), need);
+  t.match(await succeeds('reload', '--yes'), need);
   await until('the cause', async () => /port 53 needs CAP_NET/.test((await drover('status')).stdout));
   await succeeds('install');
   const resolver = new Resolver();
