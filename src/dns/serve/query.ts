@@ -1,4 +1,5 @@
-// Reads a message that anyone may have sent.
+// Reads a message that anyone may have sent. Only the header is left to dns2. Its names are strings, so the label
+// "a.b" would pass for two, and a query and reply through its Packet take over ten times the CPU.
 import { Packet } from 'dns2';
 import { RCODE, TYPE } from '../rfc2136/wire-format.ts';
 

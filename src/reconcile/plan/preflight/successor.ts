@@ -86,12 +86,12 @@ export function skewObstacle(
   return stuck({ reason: 'VersionTooOld', message });
 }
 
-/** A reload expires the check, so an answer about the old server or key does not count. */
 /** With `dns.serve` a successor's record is all that its name needs, even while drover cannot listen. */
 function needsDns({ config }: Pass): boolean {
   return config.dns !== undefined && !config.dns.serve;
 }
 
+/** A reload expires the check, so an answer about the old server or key does not count. */
 function isDnsFresh(pass: Pass): boolean {
   return !needsDns(pass) || Boolean(pass.succeeded(systemSubject('dns'), 'checkDns')?.endedAt);
 }
