@@ -29,6 +29,9 @@ const IMAGE = '/home/ann/my images/blank.qcow2';
 const HOSTS = '/srv/100%n "$HOME"';
 const TOKEN = '/etc/drover/100%n "$HOME".token';
 
+// As on a real machine: the sandbox opens every port to everybody.
+writeFileSync('/proc/sys/net/ipv4/ip_unprivileged_port_start', '1024');
+
 const [cluster, machine] = await Promise.all([startCluster(), startLibvirt().then(startSystemdContainer)]);
 const tarball = await machine.installPackage();
 const inside = (path) => join(machine.root, path);
