@@ -136,6 +136,11 @@ export class ConfigDocument {
     }
     if (Array.isArray(value)) return value.map((item, index) => this.#normalised(item, [...path, index]));
     if (!isMapping(value)) return value;
+    if (path.length === 2 && path[0] === 'pools' && value.firewall === null)
+      this.addWarning(
+        [...path, 'firewall'],
+        'has no value, so the pool is open; write `{allow: []}` to close it',
+      );
     const named = ['hosts', 'networks', 'images', 'pools', 'api.tokens'].includes(path.join('.'));
     const entries = Object.entries(value).filter(([, item]) => named || item !== null);
     return Object.fromEntries(

@@ -111,3 +111,9 @@ t.test('a firewall behind NAT gets a warning', async (t) => {
   t.match(warnings(NAT), 'behind NAT it guards only against other VMs');
   t.notMatch(warnings(STATIC), 'behind NAT');
 });
+
+t.test('a firewall with no value is not taken for a closed one', async (t) => {
+  t.match(read(STATIC, `${CLUSTER}\npools:\n  w:\n    firewall:`).warnings, [
+    /firewall: has no value, so the pool is open/,
+  ]);
+});

@@ -45,20 +45,19 @@ const WHILE_PARKED: Partial<GuestSetup> = {
 const WATCHER = '/etc/drover/follow-lease.sh';
 const WATCHER_UNIT = 'drover-follow-lease.service';
 
-/** k3s, RKE2 and network plugins read the node's address once, as they start. */
+/** A kubelet would wait on its dead connections. k3s, RKE2 and network plugins read the node's address only as they start. */
 function leaseWatcher(guest: Guest, mac: string): Partial<GuestSetup> {
   const { join } = guest.cluster;
-  const agent =
-    join === 'k3s' || join === 'rke2' ? `systemctl try-restart --no-block ${unitOf(join, guest)}` : ':';
+  const service = join === 'k3s' || join === 'rke2' ? unitOf(join, guest) : 'kubelet.service';
   const script = `#!/bin/sh
 ${LEASE}last=
 while :; do
   now=$(lease ${mac}) || now=$last
   if [ -n "$last" ] && [ "$now" != "$last" ]; then
     echo "the address has changed from $last to $now, so what uses the node's network is restarted"
-    ${agent}
-    # The kubelet first reports the new address, which pods may be given.
-    sleep 20
+    systemctl try-restart --no-block ${service}
+    # Pods are told the Node's address, so the kubelet must first report the new one.
+    sleep 45
     for process in /proc/[0-9]*; do
       if [ "$process/ns/net" -ef /proc/1/ns/net ] && grep -qs kubepods "$process/cgroup"; then kill "\${process#/proc/}"; fi
     done
