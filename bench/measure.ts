@@ -1,4 +1,4 @@
-/** One line of the table in docs/performance.md. */
+/** One line of the table in docs/reference/performance.md. */
 export interface Row {
   measure: string;
   result: string;

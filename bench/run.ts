@@ -1,4 +1,4 @@
-// Runs the benchmarks one after another. Only a run of all of them rewrites docs/performance.md.
+// Runs the benchmarks one after another. Only a run of all of them rewrites docs/reference/performance.md.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
@@ -21,7 +21,7 @@ const BENCHMARKS = [
   'cli',
   'yaml',
 ];
-const PAGE = join(import.meta.dirname, '../docs/performance.md');
+const PAGE = join(import.meta.dirname, '../docs/reference/performance.md');
 const START = '<!-- From here on, `npm run bench` writes this page. -->';
 
 async function rowsOf(name: string): Promise<Row[]> {

@@ -10,7 +10,7 @@ export function cliProgram(): Command {
   return buildProgram(new Output(stdout, stderr), environment);
 }
 
-/** The reference in docs/cli.md, from the commands' own help. */
+/** The reference in docs/reference/cli.md, from the commands' own help. */
 export function commandReference(): string {
   const program = cliProgram();
   const help = program.createHelp();

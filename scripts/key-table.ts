@@ -6,7 +6,7 @@ import {
   type KeyPath,
 } from '../src/config/schema/key-paths.ts';
 
-export const configurationPage = join(import.meta.dirname, '../docs/configuration.md');
+export const configurationPage = join(import.meta.dirname, '../docs/reference/configuration.md');
 
 const HEAD = '| Key | Default | Change | Meaning |\n|---|---|---|---|\n';
 const CHANGES = { inPlace: 'in place', rolls: 'rolls', restart: 'restart', refused: 'refused' };

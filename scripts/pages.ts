@@ -10,7 +10,7 @@ export async function referencePages(): Promise<Map<string, string>> {
   const endings = { 'cli.md': commandReference(), 'api.md': await routeTable() };
   return new Map(
     Object.entries(endings).map(([name, ending]) => {
-      const path = join(import.meta.dirname, '../docs', name);
+      const path = join(import.meta.dirname, '../docs/reference', name);
       const [prose] = readFileSync(path, 'utf8').split(START);
       return [path, `${prose}${START}\n\n${ending}\n`];
     }),

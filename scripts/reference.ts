@@ -1,4 +1,4 @@
-// Rewrites the table of keys in docs/configuration.md from the config's schema.
+// Rewrites the table of keys in docs/reference/configuration.md from the config's schema.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { schemaFile, schemaText } from './json-schema.ts';
 import { configurationPage, withKeyTable } from './key-table.ts';

@@ -8,7 +8,7 @@ interface Operation {
   responses: object;
 }
 
-/** The table in docs/api.md, from the OpenAPI document. */
+/** The table in docs/reference/api.md, from the OpenAPI document. */
 export async function routeTable(): Promise<string> {
   const app = buildApi({ version: '' } as ApiOptions);
   await app.ready();

@@ -1,4 +1,4 @@
-// Every command of docs/backup.md that makes or restores a backup, as root under systemd.
+// Every command of docs/operate/backup.md that makes or restores a backup, as root under systemd.
 import '../../lab/sandbox/enter-as-root.ts';
 import t from 'tap';
 import { bridge, nat, startCluster, startLibvirt, until, virsh } from '../../lab/lab.ts';

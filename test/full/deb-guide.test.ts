@@ -1,4 +1,4 @@
-// docs/getting-started.md from its first command, with the .deb, in a container that has no Node on its path.
+// docs/start/getting-started.md from its first command, with the .deb, in a container that has no Node on its path.
 import '../../lab/sandbox/enter-as-root.ts';
 import { copyFileSync } from 'node:fs';
 import { basename, join } from 'node:path';

@@ -1,4 +1,4 @@
-// Follows docs/automation.md, with the code that the page itself has.
+// Follows docs/operate/automation.md, with the code that the page itself has.
 import '../../lab/sandbox/enter.ts';
 import { appendFileSync, existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -26,7 +26,7 @@ const { drover } = site;
 const home = scratch('caller');
 const file = (name) => join(home, name);
 
-const page = readFileSync(join(checkout, 'docs/automation.md'), 'utf8')
+const page = readFileSync(join(checkout, 'docs/operate/automation.md'), 'utf8')
   .replaceAll('192.0.2.2', '127.0.0.1')
   .replaceAll('https://ntfy.example.com', `http://${NTFY}`)
   .replaceAll('/var/lib/drover', drover.stateDir)

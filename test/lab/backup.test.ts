@@ -1,4 +1,4 @@
-// The real daemon's backup, over TCP, and a start from it by the commands in docs/backup.md.
+// The real daemon's backup, over TCP, and a start from it by the commands in docs/operate/backup.md.
 import '../../lab/sandbox/enter.ts';
 import { mkdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';

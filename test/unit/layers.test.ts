@@ -14,7 +14,7 @@ import { dirname, join } from 'node:path';
 import t from 'tap';
 
 const root = join(import.meta.dirname, '../..');
-const rows = readFileSync(join(root, 'docs/architecture.md'), 'utf8').matchAll(
+const rows = readFileSync(join(root, 'docs/develop/architecture.md'), 'utf8').matchAll(
   /^\| (\d) \| `src\/([\w-]+)`/gm,
 );
 const layers = new Map([...rows].map(([, layer, folder]) => [folder, Number(layer)]));
@@ -86,7 +86,7 @@ t.test('every file and folder that the docs name exists', async (t) => {
   const pages = [
     'README.md',
     'CONTRIBUTING.md',
-    ...readdirSync(join(root, 'docs')).map((name) => `docs/${name}`),
+    ...readdirSync(join(root, 'docs'), { recursive: true }).map((name) => `docs/${name}`),
   ];
   const named = pages
     .filter((page) => page.endsWith('.md'))

@@ -76,7 +76,7 @@ async function startWebhook(t, { limits = {}, ...settings } = {}) {
 }
 
 t.test("the manual's table is the registry", async (t) => {
-  const page = readFileSync(join(root, 'docs/monitoring.md'), 'utf8');
+  const page = readFileSync(join(root, 'docs/reference/metrics.md'), 'utf8');
   const rows = new Metrics().registry
     .getMetricsAsArray()
     .map(

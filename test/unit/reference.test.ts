@@ -11,7 +11,7 @@ t.test('the references are as `npm run docs` would write them', async (t) => {
 });
 
 t.test('every link in the manual leads somewhere, and the README leads to every page', async (t) => {
-  const pages = readdirSync(join(root, 'docs'))
+  const pages = readdirSync(join(root, 'docs'), { recursive: true })
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`);
   const read = (page) => readFileSync(join(root, page), 'utf8');

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs Debian 13 with libvirt, as docs/getting-started.md says to, and leaves nothing out. Run as root by
+# Installs Debian 13 with libvirt, as docs/start/getting-started.md says to, and leaves nothing out. Run as root by
 # stock-host.ts, in mount and PID namespaces:
 #   stock-host.sh FOLDER OWNER apparmor|selinux
 # FOLDER gets root.qcow2, vmlinuz, initrd, root's SSH key, and the kernel modules of tiny-guest.ts.

@@ -75,5 +75,5 @@ async function kernelProblem(links: readonly FilteredLink[]): Promise<string | u
   if (off.length === 0) return undefined;
   const load = existsSync(SYSCTLS) ? '' : '`modprobe br_netfilter` and ';
   const set = `\`sysctl -w ${off.map((name) => `net.bridge.${name}=1`).join(' ')}\``;
-  return `its bridges do not show their traffic to iptables; run ${load}${set}, and make that last as docs/firewall.md shows`;
+  return `its bridges do not show their traffic to iptables; run ${load}${set}, and make that last as docs/guides/firewall.md shows`;
 }

@@ -1,11 +1,11 @@
-// Types the commands and answers of docs/getting-started.md on a terminal under real systemd, and expects its output.
+// Types the commands and answers of docs/start/getting-started.md on a terminal under real systemd, and expects its output.
 import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { kubeGet, run, scratch, until, virsh } from '../../../lab/lab.ts';
 import { etcdReleases, tinyReleases } from '../../../lab/prepare/release-mirror.ts';
 import { Kubelet } from '../fakes/kubelet.ts';
 
-const page = readFileSync(new URL('../../../docs/getting-started.md', import.meta.url), 'utf8');
+const page = readFileSync(new URL('../../../docs/start/getting-started.md', import.meta.url), 'utf8');
 const linesOf = (shown) => shown.split('\n').filter((line) => line && line !== '...');
 const steps = [...page.matchAll(/```sh\nsudo (.*)\n```(?:[^`]*```text\n([^`]*)\n```)?/g)];
 const [deb, initNew, install, scale, init, purge, npm] = steps.map(([, command, shown = '']) => ({

@@ -69,6 +69,6 @@ export function provenLeak(pass: Pass, { host, subject, workers }: PoolOnHost): 
   if (!result) return undefined;
   const message =
     `${host} does not enforce the firewall: ${result} answered on port ${CANARY.port}, which it closes. Load ` +
-    'br_netfilter and set its sysctls there, as docs/firewall.md shows';
+    'br_netfilter and set its sysctls there, as docs/guides/firewall.md shows';
   return { reason: FIREWALL_NOT_ENFORCED, message };
 }
