@@ -11,7 +11,7 @@ lab_packages=(
   mmdebstrap debian-archive-keyring fdisk dosfstools e2fsprogs mtools syslinux syslinux-common
   gpg gpg-agent apt-utils dnf rpm createrepo-c
   xorriso xz-utils bzip2 curl ca-certificates virtinst openssh-client openssh-server
-  openipmi ipmitool ipxe busybox-static procps chromium fonts-inter prometheus
+  openipmi ipmitool ipxe busybox-static procps chromium firefox-esr fonts-inter prometheus
   age openssl shellcheck jq git dbus systemd systemd-container libxml2-utils python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,requests,yaml}
 )
 

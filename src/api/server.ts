@@ -40,13 +40,15 @@ export interface ApiOptions {
   version: string;
   /** Without it, every caller has full access, as befits the socket. */
   tcp?: { auth(): AuthSettings; tls: KeyPair | undefined };
+  /** Where the dashboard's files are, if not beside this code. */
+  webFolder?: URL;
 }
 
 /** The limit for receiving a whole request, and for a TLS handshake. */
 export const REQUEST_TIMEOUT = 10 * SECOND;
 
 /** The HTTP API, not yet listening. `close()` stops it. */
-export function buildApi({ operations, log, version, tcp }: ApiOptions): FastifyInstance {
+export function buildApi({ operations, log, version, tcp, webFolder }: ApiOptions): FastifyInstance {
   const deadlines = {
     headersTimeout: REQUEST_TIMEOUT,
     requestTimeout: REQUEST_TIMEOUT,
@@ -98,7 +100,7 @@ export function buildApi({ operations, log, version, tcp }: ApiOptions): Fastify
     configRoutes(routes, operations);
     backupRoutes(routes, operations, !tcp);
     tokenRoutes(routes, operations);
-    if (tcp) dashboardRoutes(routes);
+    if (tcp) dashboardRoutes(routes, webFolder);
   });
   return app;
 }

@@ -16,7 +16,7 @@ export function errorMessageOf(error: unknown): string {
   return error instanceof ApiError ? error.message : 'drover does not answer';
 }
 
-export function pathOf(kind: 'pools' | 'workers', name: string): string {
+export function pathOf(kind: 'pools' | 'workers' | 'hosts' | 'members', name: string): string {
   return `v1/${kind}/${encodeURIComponent(name)}`;
 }
 

@@ -1,20 +1,56 @@
 import { useEffect, useState } from 'preact/hooks';
 
+// The address is `#/path?view`. The path says which page is shown, and the view how it is filtered and paged.
+
+export interface Route {
+  /** `#/workers/general-1` gives `['workers', 'general-1']`, and the overview an empty list. */
+  path: string[];
+  view: URLSearchParams;
+}
+
+/** Null or an empty text takes the key out of the address. */
+export type ViewChanges = Record<string, string | null>;
+
+const VIEW_CHANGED = 'viewchange';
+
+export function linkTo(path: readonly string[], view: ViewChanges = {}): string {
+  const query = new URLSearchParams(Object.entries(view).flatMap(([key, value]) => (value ? [[key, value]] : [])));
+  return `#/${path.map(encodeURIComponent).join('/')}${`${query}` && `?${query}`}`;
+}
+
 export function workerLink(name: string): string {
-  return `#/workers/${name}`;
+  return linkTo(['workers', name]);
 }
 
-function routed(): string | undefined {
-  return /^#\/workers\/([^/]+)\/?$/.exec(location.hash)?.[1];
+function decoded(segment: string): string {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    return segment;
+  }
 }
 
-/** The worker that the address names. With none, the page is the overview. */
-export function useRoutedWorker(): string | undefined {
-  const [name, setName] = useState(routed);
+function routeOf(hash: string): Route {
+  const [, path = '', query = ''] = /^#\/([^?]*)\??(.*)$/.exec(hash) ?? [];
+  return { path: path.split('/').filter(Boolean).map(decoded), view: new URLSearchParams(query) };
+}
+
+export function useRoute(): Route {
+  const [hash, setHash] = useState(location.hash);
   useEffect(() => {
-    const follow = (): void => setName(routed());
-    addEventListener('hashchange', follow);
-    return () => removeEventListener('hashchange', follow);
+    const follow = (): void => setHash(location.hash);
+    follow();
+    for (const type of ['hashchange', VIEW_CHANGED]) addEventListener(type, follow);
+    return () => {
+      for (const type of ['hashchange', VIEW_CHANGED]) removeEventListener(type, follow);
+    };
   }, []);
-  return name;
+  return routeOf(hash);
+}
+
+/** Changes the view in place, so that Back leaves the page instead of undoing each keystroke. */
+export function changeView(changes: ViewChanges): void {
+  const { path, view } = routeOf(location.hash);
+  history.replaceState(history.state, '', linkTo(path, { ...Object.fromEntries(view), ...changes }));
+  dispatchEvent(new Event(VIEW_CHANGED));
 }

@@ -4,9 +4,9 @@ import { useAction } from '../data/action.ts';
 import { pathOf } from '../data/client.ts';
 import { useLive } from '../data/live.ts';
 import { counted } from '../logic/format.ts';
-import { Confirm } from '../ui/confirm.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { Refusal } from '../ui/message.tsx';
+import { Question } from '../ui/question.tsx';
 
 /** `from` is the pool as the user saw it on starting, so that a change made since is not overwritten. */
 interface Draft {
@@ -16,7 +16,7 @@ interface Draft {
 
 export function SizeControl({ pool: listed }: { pool: PoolResource }) {
   const { connected } = useLive();
-  const { refusal, send } = useAction();
+  const { refusal, send } = useAction(`${listed.generation}`);
   const [draft, setDraft] = useState<Draft | null>(null);
   const [asking, setAsking] = useState(false);
   // The answer to a change comes before the snapshot that shows it.
@@ -78,12 +78,18 @@ export function SizeControl({ pool: listed }: { pool: PoolResource }) {
       </form>
       <Refusal text={refusal} />
       {asking && (
-        <Confirm title={`Scale ${pool.name} down to ${wanted}?`} verb="Scale down" onAnswer={answered}>
-          <p>
-            This drains and deletes {counted(from.replicas - wanted, 'worker')}. Disks that are not retained
-            are lost for good.
-          </p>
-        </Confirm>
+        <Question
+          title={`Scale ${pool.name} down to ${wanted}?`}
+          verb="Scale down"
+          subject={`${pool.generation}`}
+          onClose={(outcome) => answered(outcome === 'yes')}
+          body={() => (
+            <p>
+              This drains and deletes {counted(from.replicas - wanted, 'worker')}. Disks that are not retained
+              are lost for good.
+            </p>
+          )}
+        />
       )}
     </>
   );

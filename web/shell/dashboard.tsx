@@ -1,16 +1,13 @@
 import { useRef } from 'preact/hooks';
 import { LiveContext, useSnapshots } from '../data/live.ts';
-import { useRoutedWorker } from '../data/route.ts';
-import { Overview } from '../overview/overview.tsx';
 import { Badge } from '../ui/badge.tsx';
 import { Icon } from '../ui/icon.tsx';
-import { WorkerPage } from '../worker/page.tsx';
+import { Page } from './pages.tsx';
 
 export function Dashboard({ token, onSignOut }: { token: string; onSignOut(why: string): void }) {
   const { live, lost } = useSnapshots(token, () =>
     onSignOut('drover does not accept that token now; sign in again'),
   );
-  const worker = useRoutedWorker();
   const main = useRef<HTMLElement>(null);
 
   function skip(event: Event): void {
@@ -53,7 +50,7 @@ export function Dashboard({ token, onSignOut }: { token: string; onSignOut(why: 
       </header>
       <main id="main" ref={main} tabIndex={-1} class={lost ? 'stale' : ''}>
         {!live && <h1 class="empty">Connecting to drover…</h1>}
-        {live && (worker ? <WorkerPage key={worker} name={worker} /> : <Overview />)}
+        {live && <Page />}
       </main>
     </LiveContext.Provider>
   );

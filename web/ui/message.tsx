@@ -16,3 +16,13 @@ export function Refusal({ text }: { text: string }) {
     </p>
   );
 }
+
+/** Says why a control did nothing, where nothing has failed. */
+export function Notice({ text }: { text: string }) {
+  if (!text) return null;
+  return (
+    <p class="notice" role="alert">
+      <Message text={text} />
+    </p>
+  );
+}

@@ -1,83 +1,87 @@
 import { useState } from 'preact/hooks';
 import type { WorkerResource } from '../../src/model/formats/api-resources.ts';
-import { useAction } from '../data/action.ts';
+import type { Request } from '../data/action.ts';
 import { pathOf } from '../data/client.ts';
-import { useLive } from '../data/live.ts';
-import { Confirm } from '../ui/confirm.tsx';
-import { Refusal } from '../ui/message.tsx';
-
-type Question = 'replace' | 'delete' | 'protect' | 'unprotect';
+import { Action } from '../ui/action.tsx';
 
 export function Actions({ worker }: { worker: WorkerResource }) {
-  const { connected } = useLive();
-  const { refusal, send } = useAction();
-  const [asking, setAsking] = useState<Question | null>(null);
-  // The name may pass to a successor while a question is open, so each request says which worker it means.
-  const headers = { 'if-match': `"${worker.id}"` };
   const [shrink, setShrink] = useState(false);
-  const { name, pool } = worker;
-  const path = pathOf('workers', name);
+  const { id, name, pool, phase } = worker;
+  // The name may pass to a successor while a question is open, so each request says which worker it means.
+  const request =
+    (method: string, rest: string): Request =>
+    (client) =>
+      client.call(method, pathOf('workers', name) + rest, undefined, { 'if-match': `"${id}"` });
+  const leaving = phase === 'Draining' || phase === 'Deleting';
+  const subject = `${id}/${worker.protected}/${leaving}`;
+  const isProtected = worker.protected && `${name} is protected; unprotect it first`;
+  const isDeleting = phase === 'Deleting' && `${name} is already being deleted`;
 
-  const ask = (question: Question) => (): void => {
-    setShrink(false);
-    setAsking(question);
+  const keep = {
+    title: `Keep ${name}?`,
+    verb: 'Protect',
+    body: () => (
+      <p>
+        Its drain is called off. {pool} grows again if it had shrunk, or else loses a successor that it has made.
+      </p>
+    ),
   };
-  const request = (method: string, rest: string): void =>
-    void send((client) => client.call(method, path + rest, undefined, headers));
-  const onYes = (method: string, rest: string) => (confirmed: boolean) => {
-    setAsking(null);
-    if (confirmed) request(method, rest);
+  const unprotect = {
+    title: `Unprotect ${name}?`,
+    verb: 'Unprotect',
+    body: () => <p>A scale-down, roll or repair that its protection holds back may then remove it at once.</p>,
   };
-  const protect = worker.phase === 'Draining' ? ask('protect') : (): void => request('POST', '/protect');
 
   return (
-    <>
-      <fieldset class="buttons end" disabled={!connected}>
-        {!worker.standby && (
-          <button type="button" onClick={worker.protected ? ask('unprotect') : protect}>
-            {worker.protected ? 'Unprotect' : 'Protect'}
-          </button>
-        )}
-        <button type="button" onClick={ask('replace')}>
-          Replace
-        </button>
-        <button type="button" class="danger" onClick={ask('delete')}>
-          Delete
-        </button>
-      </fieldset>
-      <Refusal text={refusal} />
-      {asking === 'protect' && (
-        <Confirm title={`Keep ${name}?`} verb="Protect" onAnswer={onYes('POST', '/protect')}>
-          <p>
-            Its drain is called off. {pool} grows again if it had shrunk, or else loses a successor that it
-            has made.
-          </p>
-        </Confirm>
+    <div class="buttons end">
+      {!worker.standby && (
+        <Action
+          label={worker.protected ? 'Unprotect' : 'Protect'}
+          subject={subject}
+          unavailable={isDeleting}
+          question={worker.protected ? unprotect : leaving ? keep : undefined}
+          request={request('POST', worker.protected ? '/unprotect' : '/protect')}
+        />
       )}
-      {asking === 'unprotect' && (
-        <Confirm title={`Unprotect ${name}?`} verb="Unprotect" onAnswer={onYes('POST', '/unprotect')}>
-          <p>A scale-down, roll or repair that its protection holds back may then remove it at once.</p>
-        </Confirm>
-      )}
-      {asking === 'replace' && (
-        <Confirm title={`Replace ${name}?`} verb="Replace" onAnswer={onYes('POST', '/replace')}>
-          <p>
-            A new worker takes its place, within the pool's rollout limits. Disks that are not retained are
-            lost for good.
-          </p>
-        </Confirm>
-      )}
-      {asking === 'delete' && (
-        <Confirm title={`Delete ${name}?`} verb="Delete" onAnswer={onYes('DELETE', `?shrink=${shrink}`)}>
-          <p>It is drained and deleted. Disks that are not retained are lost for good.</p>
-          {!worker.standby && (
-            <label class="check">
-              <input type="checkbox" checked={shrink} onChange={() => setShrink(!shrink)} />
-              Shrink {pool} by one, so that nothing takes its place
-            </label>
-          )}
-        </Confirm>
-      )}
-    </>
+      <Action
+        label="Replace"
+        subject={subject}
+        unavailable={isProtected || (leaving && `${name} is already being removed`)}
+        question={{
+          title: `Replace ${name}?`,
+          verb: 'Replace',
+          body: () => (
+            <p>
+              A new worker takes its place, within the pool's rollout limits. Disks that are not retained are
+              lost for good.
+            </p>
+          ),
+        }}
+        request={request('POST', '/replace')}
+      />
+      <Action
+        label="Delete"
+        danger
+        subject={subject}
+        unavailable={isProtected || isDeleting}
+        onAsk={() => setShrink(false)}
+        question={{
+          title: `Delete ${name}?`,
+          verb: 'Delete',
+          body: () => (
+            <>
+              <p>It is drained and deleted. Disks that are not retained are lost for good.</p>
+              {!worker.standby && (
+                <label class="check">
+                  <input type="checkbox" checked={shrink} onChange={() => setShrink(!shrink)} />
+                  Shrink {pool} by one, so that nothing takes its place
+                </label>
+              )}
+            </>
+          ),
+        }}
+        request={request('DELETE', `?shrink=${shrink}`)}
+      />
+    </div>
   );
 }

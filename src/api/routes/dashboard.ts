@@ -29,13 +29,13 @@ interface Asset {
   etag: string;
 }
 
-/** The page's own files, which hold no data and so need no token. */
-export function dashboardRoutes(app: Routes): void {
+/** The page's own files, which hold no data and so need no token. This code runs from dist/, where web/ is too. */
+export function dashboardRoutes(app: Routes, folder = new URL('web/', import.meta.url)): void {
   for (const [name, type] of Object.entries(FILES)) {
     let asset: Asset | undefined;
     const path = name === 'index.html' ? '/' : `/${name}`;
     app.get(path, { config: { access: 'open' }, schema: { hide: true } }, ({ headers }, reply) => {
-      asset ??= load(name);
+      asset ??= load(name, folder);
       reply.headers({
         'content-security-policy': CONTENT_SECURITY_POLICY,
         'x-content-type-options': 'nosniff',
@@ -56,10 +56,9 @@ function acceptsGzip(accepted = ''): boolean {
   return /\bgzip\b(?! *; *q=0(\.0*)? *(,|$))/i.test(accepted);
 }
 
-function load(name: string): Asset {
+function load(name: string, folder: URL): Asset {
   try {
-    // This code runs from the package's dist/, where web/ is too.
-    const plain = readFileSync(new URL(`web/${name}`, import.meta.url));
+    const plain = readFileSync(new URL(name, folder));
     return { plain, gzipped: gzipSync(plain), etag: `W/"${hash('sha256', plain).slice(0, 16)}"` };
   } catch (cause) {
     const why = (cause as NodeJS.ErrnoException).code ?? messageOf(cause);
