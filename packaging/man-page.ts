@@ -62,7 +62,7 @@ export function manPage(version: string, date: Date): string {
     ...item(SERVICE.stateDir, 'The state.'),
     ...item(SERVICE.dropInPath, "This machine's paths and secrets, which drover install writes."),
     '.SH SEE ALSO',
-    text('The manual is in /usr/share/doc/drover, and begins at README.md.'),
+    text('The manual is in /usr/share/doc/drover, and its index is docs/README.md.'),
     '',
   ].join('\n');
 }

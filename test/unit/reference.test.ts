@@ -1,16 +1,17 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import t from 'tap';
 import { referencePages } from '../../scripts/pages.ts';
 
 const root = join(import.meta.dirname, '../..');
+const INDEX = 'docs/README.md';
 
 t.test('the references are as `npm run docs` would write them', async (t) => {
   for (const [path, text] of await referencePages())
     t.equal(readFileSync(path, 'utf8'), text, path.slice(root.length));
 });
 
-t.test('every link in the manual leads somewhere, and the README leads to every page', async (t) => {
+t.test('every link in the manual leads somewhere, and the index leads to every page', async (t) => {
   const pages = readdirSync(join(root, 'docs'), { recursive: true })
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`);
@@ -33,7 +34,7 @@ t.test('every link in the manual leads somewhere, and the README leads to every 
   );
   t.same(broken, []);
   t.same(
-    pages.filter((page) => !read('README.md').includes(`(${page})`)),
+    pages.filter((page) => page !== INDEX && !read(INDEX).includes(`(${relative('docs', page)})`)),
     [],
   );
 });

@@ -1,18 +1,26 @@
-// Types the commands and answers of docs/start/getting-started.md on a terminal under real systemd, and expects its output.
+// Types the commands and answers of the manual's first pages on a terminal under real systemd, and expects their output.
 import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { kubeGet, run, scratch, until, virsh } from '../../../lab/lab.ts';
 import { etcdReleases, tinyReleases } from '../../../lab/prepare/release-mirror.ts';
 import { Kubelet } from '../fakes/kubelet.ts';
 
-const page = readFileSync(new URL('../../../docs/start/getting-started.md', import.meta.url), 'utf8');
+const read = (page) => readFileSync(new URL(`../../../docs/${page}.md`, import.meta.url), 'utf8');
 const linesOf = (shown) => shown.split('\n').filter((line) => line && line !== '...');
-const steps = [...page.matchAll(/```sh\nsudo (.*)\n```(?:[^`]*```text\n([^`]*)\n```)?/g)];
-const [deb, initNew, install, scale, init, purge, npm] = steps.map(([, command, shown = '']) => ({
-  command,
-  lines: linesOf(shown),
-}));
-const clusterPurge = linesOf(/```text\n(It also deletes[^`]*)```/.exec(page)[1]);
+
+/** The page's first block of one command that begins with `start`, and the output that is shown after it. */
+function step(page, start) {
+  const blocks = [...read(page).matchAll(/```sh\nsudo (.*)\n```(?:[^`]*```text\n([^`]*)\n```)?/g)];
+  const [, command, shown = ''] = blocks.find(([, command]) => command.startsWith(start));
+  return { command, lines: linesOf(shown) };
+}
+
+const [deb, npm, initNew, install, scale] = ['apt', 'npm', 'drover init', 'drover install', 'drover scale'].map(
+  (start) => step('start/getting-started', start),
+);
+const init = step('start/existing-cluster', 'drover init');
+const purge = step('start/getting-started', 'drover uninstall --purge');
+const clusterPurge = linesOf(/```text\n(It also deletes[^`]*)```/.exec(read('start/getting-started'))[1]);
 const untyped = (lines) => lines.map((line) => line.replace(/ y$/, ''));
 
 /** `way` is `deb` or `npm`, whose package is in `folder`. `settings` are variables, as `NAME=value`. */
