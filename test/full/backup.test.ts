@@ -1,4 +1,4 @@
-// Every command of docs/operate/backup.md that makes or restores a backup, as root under systemd.
+// Every command of the manual that makes or restores a backup, as root under systemd.
 import '../../lab/sandbox/enter-as-root.ts';
 import t from 'tap';
 import { bridge, nat, startCluster, startLibvirt, until, virsh } from '../../lab/lab.ts';
@@ -10,7 +10,7 @@ const [cluster, machine] = await Promise.all([startCluster(), startLibvirt().the
 await machine.installPackage();
 const { drover, json, succeeds, configure, show } = installedService(machine);
 const follow = (heading) =>
-  succeeds('sh', '-ec', ['cd /srv/backups', ...documentedSteps(heading)[0]].join('\n'));
+  succeeds('sh', '-ec', ['cd /srv/backups', ...documentedSteps(heading).flat()].join('\n'));
 
 await machine.run('mkdir', '-p', '/srv/backups');
 await machine.run('qemu-img', 'create', '-f', 'qcow2', '/srv/blank.qcow2', '64M');
@@ -42,7 +42,7 @@ async function state() {
 const before = await state();
 
 await t.test('the sandboxed service backs up the secrets that only root may read', async (t) => {
-  t.notMatch(await follow('Making a backup'), 'warning');
+  t.notMatch(await follow('Back up drover'), 'warning');
   t.match(
     await machine.run('tar', '-tvf', '/srv/backups/drover.tar'),
     /^-r.------- .* config\/etc\/drover\/\S*kubeconfig$/m,
@@ -51,7 +51,7 @@ await t.test('the sandboxed service backs up the secrets that only root may read
 
 await t.test('it is restored over newer state', async (t) => {
   await drover('resume', 'general');
-  await follow('Restoring');
+  await follow('Restore drover');
   t.strictSame(await state(), before);
 });
 

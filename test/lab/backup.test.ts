@@ -25,7 +25,7 @@ const remotely = (token) => [
 async function unpack(heading, archive) {
   const steps = documentedSteps(heading)[0].filter((line) => line.startsWith('tar '));
   for (const step of steps)
-    await run('sh', ['-c', step.replace('drover.tar', archive).replace('/var/lib/drover', drover.stateDir)]);
+    await run('sh', ['-c', step.replace(/\S*drover\.tar/, archive).replace('/var/lib/drover', drover.stateDir)]);
 }
 
 await until('readiness', () => site.get('/readyz'));
@@ -74,7 +74,7 @@ await t.test('a backup over TCP takes the full token, and leaves events', async 
 await t.test('it is restored over the newer state of a daemon that crashed', async (t) => {
   await drover.cli('resume', 'general');
   await drover.stop('SIGKILL');
-  await unpack('Restoring', file);
+  await unpack('Restore drover', file);
   await assertRestored(t);
 });
 

@@ -19,8 +19,8 @@ const [deb, npm, initNew, install, scale] = ['apt', 'npm', 'drover init', 'drove
   (start) => step('start/getting-started', start),
 );
 const init = step('start/existing-cluster', 'drover init');
-const purge = step('start/getting-started', 'drover uninstall --purge');
-const clusterPurge = linesOf(/```text\n(It also deletes[^`]*)```/.exec(read('start/getting-started'))[1]);
+const purge = step('operate/uninstall', 'drover uninstall --purge');
+const clusterPurge = linesOf(/```text\n(It also deletes[^`]*)```/.exec(read('operate/uninstall'))[1]);
 const untyped = (lines) => lines.map((line) => line.replace(/ y$/, ''));
 
 /** `way` is `deb` or `npm`, whose package is in `folder`. `settings` are variables, as `NAME=value`. */
