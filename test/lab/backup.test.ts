@@ -25,7 +25,10 @@ const remotely = (token) => [
 async function unpack(heading, archive) {
   const steps = documentedSteps(heading)[0].filter((line) => line.startsWith('tar '));
   for (const step of steps)
-    await run('sh', ['-c', step.replace(/\S*drover\.tar/, archive).replace('/var/lib/drover', drover.stateDir)]);
+    await run('sh', [
+      '-c',
+      step.replace(/\S*drover\.tar/, archive).replace('/var/lib/drover', drover.stateDir),
+    ]);
 }
 
 await until('readiness', () => site.get('/readyz'));

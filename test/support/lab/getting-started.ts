@@ -15,9 +15,13 @@ function step(page, start) {
   return { command, lines: linesOf(shown) };
 }
 
-const [deb, npm, initNew, install, scale] = ['apt', 'npm', 'drover init', 'drover install', 'drover scale'].map(
-  (start) => step('start/getting-started', start),
-);
+const [deb, npm, initNew, install, scale] = [
+  'apt',
+  'npm',
+  'drover init',
+  'drover install',
+  'drover scale',
+].map((start) => step('start/getting-started', start));
 const init = step('start/existing-cluster', 'drover init');
 const purge = step('operate/uninstall', 'drover uninstall --purge');
 const clusterPurge = linesOf(/```text\n(It also deletes[^`]*)```/.exec(read('operate/uninstall'))[1]);
