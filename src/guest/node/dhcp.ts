@@ -50,20 +50,22 @@ function leaseWatcher(guest: Guest, mac: string): Partial<GuestSetup> {
   const { join } = guest.cluster;
   const service = join === 'k3s' || join === 'rke2' ? unitOf(join, guest) : 'kubelet.service';
   const script = `#!/bin/sh
-${LEASE}last=
-while :; do
-  now=$(lease ${mac}) || now=$last
-  if [ -n "$last" ] && [ "$now" != "$last" ]; then
-    echo "the address has changed from $last to $now, so what uses the node's network is restarted"
-    systemctl try-restart --no-block ${service}
-    # Pods are told the Node's address, so the kubelet must first report the new one.
-    sleep 45
-    for process in /proc/[0-9]*; do
-      if [ "$process/ns/net" -ef /proc/1/ns/net ] && grep -qs kubepods "$process/cgroup"; then kill "\${process#/proc/}"; fi
-    done
-  fi
+${LEASE}until lease ${mac}; do sleep 10; done
+last=$(lease ${mac})
+ip -4 -o monitor address dev "$port" | while read -r _; do
+  # The default route comes a moment after the address.
+  sleep 2
+  now=$(lease ${mac}) && [ "$now" != "$last" ] || continue
+  echo "the address has changed from $last to $now, so what uses the node's network is restarted"
   last=$now
-  sleep 10
+  systemctl try-restart --no-block ${service}
+  # Pods are told the Node's address, so the kubelet must first report the new one.
+  sleep 45
+  # Only a pod's sandbox has this score. Once that has gone, the kubelet stops the pod gracefully and starts it again.
+  grep -lsx -e -998 /proc/[0-9]*/oom_score_adj | while read -r file; do
+    process=\${file%/*}
+    if [ "$process/ns/net" -ef /proc/1/ns/net ] && grep -qs kubepods "$process/cgroup"; then kill -KILL "\${process#/proc/}"; fi
+  done
 done
 `;
   const unit = `[Unit]
