@@ -155,6 +155,28 @@ for (const join of ['kubelet', 'kubeadm', 'k3s', 'rke2']) {
   }
 }
 
+for (const [join, flavor] of [
+  ['kubeadm', 'cloud-init'],
+  ['k3s', 'flatcar'],
+  ['kubelet', 'fedora-coreos'],
+  ['rke2', 'cloud-init'],
+]) {
+  await t.test(`${join}, ${flavor}, as a standby on a DHCP network`, async (t) => {
+    const network = {
+      ipv4: 'dhcp',
+      ipv6: undefined,
+      searchDomains: ['lan'],
+      routes: [{ to: '10.9.0.0/16', via: '192.0.2.9' }],
+    };
+    await validate(t, {
+      cluster: { join },
+      image: { flavor, install: 'bundle' },
+      network,
+      pool: { standby: 1 },
+    });
+  });
+}
+
 /** All that a member takes beyond `everything`'s site. */
 function everythingForMembers(join, flavor) {
   const { pool, files, ...shared } = everything(flavor);

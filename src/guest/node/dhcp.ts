@@ -16,7 +16,7 @@ const LEASE = `lease() {
 `;
 
 function awaitLease(mac: string): string {
-  return `${LEASE}for second in $(seq 90); do lease ${mac} && break || sleep 1; done
+  return `${LEASE}for second in $(seq 90); do if lease ${mac}; then break; fi; sleep 1; done
 lease ${mac} >/dev/null || { echo "no DHCP lease with a default route for ${mac} after $second s" >&2; exit 1; }
 `;
 }
@@ -55,7 +55,8 @@ last=$(lease ${mac})
 ip -4 -o monitor address dev "$port" | while read -r _; do
   # The default route comes a moment after the address.
   sleep 2
-  now=$(lease ${mac}) && [ "$now" != "$last" ] || continue
+  now=$(lease ${mac}) || continue
+  [ "$now" != "$last" ] || continue
   echo "the address has changed from $last to $now, so what uses the node's network is restarted"
   last=$now
   systemctl try-restart --no-block ${service}
@@ -64,7 +65,8 @@ ip -4 -o monitor address dev "$port" | while read -r _; do
   # Only a pod's sandbox has this score. Once that has gone, the kubelet stops the pod gracefully and starts it again.
   grep -lsx -e -998 /proc/[0-9]*/oom_score_adj | while read -r file; do
     process=\${file%/*}
-    if [ "$process/ns/net" -ef /proc/1/ns/net ] && grep -qs kubepods "$process/cgroup"; then kill -KILL "\${process#/proc/}"; fi
+    [ "$(readlink "$process/ns/net")" = "$(readlink /proc/1/ns/net)" ] || continue
+    if grep -qs kubepods "$process/cgroup"; then kill -KILL "\${process#/proc/}"; fi
   done
 done
 `;
