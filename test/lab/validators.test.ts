@@ -122,9 +122,10 @@ async function validate(t, overrides, { seed, guest } = firstBoot(overrides)) {
   const paths = [...files.keys()];
   const scripts = paths.filter((path) => path.endsWith('.sh')).map((path) => join(root, path));
   // SC2016 is a `$` within single quotes, which is how a user's text is kept as it is.
+  // SC2043 is a loop over a list that has one item for this join method.
   passes(
     `shellcheck of ${scripts.length} scripts`,
-    await attempt('shellcheck', ['--exclude=SC2016', ...scripts]),
+    await attempt('shellcheck', ['--exclude=SC2016,SC2043', ...scripts]),
   );
   // It only warns of a setting that it does not know.
   const { code, stderr } = await verifyUnits(root, paths);

@@ -20,7 +20,7 @@ const CONFIG_FLAGS = {
   '--range <first-last>':
     "workers' addresses; needed on a bridge (default with --nat: from the tenth up; on a libvirt network: up to 50 that no Node or DHCP range has)",
   '--image <source>':
-    'a path, a URL, or a name to look up: debian, ubuntu, ubuntu-24.04, rocky, rocky-9, alma, alma-9, fedora, fedora-coreos or flatcar (needed, but with --new-cluster the default is debian)',
+    'needed unless --new-cluster, which takes debian; a path, a URL, or a name to look up: debian, ubuntu, ubuntu-24.04, rocky, rocky-9, alma, alma-9, fedora, fedora-coreos or flatcar',
   '--image-checksum <sum>': 'sha256:HEX or sha512:HEX; needed with a URL',
   '--image-flavor <flavor>':
     "cloud-init, fedora-coreos or flatcar (default: a named image's own, or cloud-init)",
