@@ -6,6 +6,7 @@ import { gunzipSync } from 'node:zlib';
 import t from 'tap';
 import { attempt, ignitionValidate, run, scratch } from '../../lab/lab.ts';
 import { cloudInitSchema } from '../../lab/prepare/tools/cloud-init.ts';
+import { renderSeed } from '../../src/guest/render.ts';
 import { issue } from '../support/certificates.ts';
 import { configWith, firstBoot, SPECIAL_CHARACTERS } from '../support/configs/first-boot.ts';
 import { ignitionOverrides, MOUNTS } from '../support/configs/ignition.ts';
@@ -169,12 +170,9 @@ for (const [join, flavor] of [
       searchDomains: ['lan'],
       routes: [{ to: '10.9.0.0/16', via: '192.0.2.9' }],
     };
-    await validate(t, {
-      cluster: { join },
-      image: { flavor, install: 'bundle' },
-      network,
-      pool: { standby: 1 },
-    });
+    const overrides = { cluster: { join }, image: { flavor, install: 'bundle' }, network };
+    const guest = { ...firstBoot(overrides).guest, standby: true };
+    await validate(t, overrides, { guest, seed: renderSeed(guest) });
   });
 }
 

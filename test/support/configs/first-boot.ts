@@ -67,12 +67,7 @@ export function configWith({
 export function firstBoot(overrides: ConfigOverrides = {}, name = 'w-1') {
   const config = configWith(overrides);
   const pool = config.pools.get('w');
-  const guest = {
-    ...sampleGuest(config, pool, { name }),
-    pool,
-    site: config.site,
-    ...(pool.standby > 0 && { standby: true }),
-  };
+  const guest = { ...sampleGuest(config, pool, { name }), pool, site: config.site };
   return { config, guest, setup: setupOf(guest), seed: renderSeed(guest) };
 }
 
