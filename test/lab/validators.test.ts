@@ -6,6 +6,7 @@ import { gunzipSync } from 'node:zlib';
 import t from 'tap';
 import { attempt, ignitionValidate, run, scratch } from '../../lab/lab.ts';
 import { cloudInitSchema } from '../../lab/prepare/tools/cloud-init.ts';
+import { renderSeed } from '../../src/guest/render.ts';
 import { issue } from '../support/certificates.ts';
 import { configWith, firstBoot, SPECIAL_CHARACTERS } from '../support/configs/first-boot.ts';
 import { ignitionOverrides, MOUNTS } from '../support/configs/ignition.ts';
@@ -122,9 +123,10 @@ async function validate(t, overrides, { seed, guest } = firstBoot(overrides)) {
   const paths = [...files.keys()];
   const scripts = paths.filter((path) => path.endsWith('.sh')).map((path) => join(root, path));
   // SC2016 is a `$` within single quotes, which is how a user's text is kept as it is.
+  // SC2043 is a loop over a list that has one item for this join method.
   passes(
     `shellcheck of ${scripts.length} scripts`,
-    await attempt('shellcheck', ['--exclude=SC2016', ...scripts]),
+    await attempt('shellcheck', ['--exclude=SC2016,SC2043', ...scripts]),
   );
   // It only warns of a setting that it does not know.
   const { code, stderr } = await verifyUnits(root, paths);
@@ -153,6 +155,25 @@ for (const join of ['kubelet', 'kubeadm', 'k3s', 'rke2']) {
       });
     }
   }
+}
+
+for (const [join, flavor] of [
+  ['kubeadm', 'cloud-init'],
+  ['k3s', 'flatcar'],
+  ['kubelet', 'fedora-coreos'],
+  ['rke2', 'cloud-init'],
+]) {
+  await t.test(`${join}, ${flavor}, as a standby on a DHCP network`, async (t) => {
+    const network = {
+      ipv4: 'dhcp',
+      ipv6: undefined,
+      searchDomains: ['lan'],
+      routes: [{ to: '10.9.0.0/16', via: '192.0.2.9' }],
+    };
+    const overrides = { cluster: { join }, image: { flavor, install: 'bundle' }, network };
+    const guest = { ...firstBoot(overrides).guest, standby: true };
+    await validate(t, overrides, { guest, seed: renderSeed(guest) });
+  });
 }
 
 /** All that a member takes beyond `everything`'s site. */
