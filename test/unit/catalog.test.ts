@@ -79,7 +79,7 @@ for (const name of KNOWN_CHARTS) {
     const { chart, version, sources } = parse(read(`../fixtures/chart-keys/${name}.yaml`));
     const keys = Object.assign({}, ...sources.map((source) => source.keys));
     t.has(one(name).source, { chart, version }, 'the list is of the pinned version');
-    t.match(read('../../docs/guides/networking.md'), `\`${chart}\` ${version}`, 'the docs name it');
+    t.match(read('../../docs/guides/components.md'), `\`${chart}\` ${version}`, 'the docs name it');
     for (const [stack, facts] of Object.entries(STACKS)) {
       const found = ['kubelet', 'kubeadm', 'k3s', 'rke2'].flatMap((join) =>
         [true, false].flatMap((hasKubeProxy) => {
