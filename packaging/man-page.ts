@@ -49,7 +49,7 @@ export function manPage(version: string, date: Date): string {
     'and keeps each pool at the size that you ask for. To begin, as root:',
     ...example(['drover init', 'drover install', 'drover scale general 1 --wait']),
     '.SH OPTIONS',
-    'Every command takes these.',
+    'Every command takes these options.',
     ...options(program),
     '.SH COMMANDS',
     ...commands(program, 'drover'),

@@ -25,13 +25,16 @@ export function commandReference(): string {
       .visibleCommands(command)
       .filter((each) => each.name() !== 'help')
       .flatMap((each) => {
-        const examples = command === program ? examplesOf(each.name()).map((line) => `\`${line}\``) : [];
+        const examples = command === program ? examplesOf(each.name()) : [];
         return [
           `### \`${above} ${each.name()} ${each.usage().replace('[options]', '').trim()}`.trim().concat('`'),
-          `${each.description().replace(/^./, (letter) => letter.toUpperCase())}.${examples.length > 0 ? ` As in ${examples.join(' or ')}.` : ''}`,
+          `${each.description().replace(/^./, (letter) => letter.toUpperCase())}.`,
+          ...(examples.length > 0 ? [['```sh', ...examples, '```'].join('\n')] : []),
           ...options(each),
           ...sections(each, `${above} ${each.name()}`),
         ];
       });
-  return ['Every command takes these.', ...options(program), ...sections(program, 'drover')].join('\n\n');
+  return ['Every command takes these options.', ...options(program), ...sections(program, 'drover')].join(
+    '\n\n',
+  );
 }

@@ -8,7 +8,9 @@ import {
 
 export const configurationPage = join(import.meta.dirname, '../docs/reference/configuration.md');
 
-const HEAD = '| Key | Default | Change | Meaning |\n|---|---|---|---|\n';
+/** What follows this line in a page is generated. */
+export const START = '<!-- From here on, `npm run docs` writes this page. -->';
+const HEAD = '| Key | Default | Change | Meaning |\n|---|---|---|---|';
 const CHANGES = { inPlace: 'in place', rolls: 'rolls', restart: 'restart', refused: 'refused' };
 
 function rows(shape: JsonSchema, path: KeyPath, required: boolean): string[] {
@@ -25,7 +27,17 @@ function rows(shape: JsonSchema, path: KeyPath, required: boolean): string[] {
   return shape.description ? [row.replaceAll('<', '&lt;'), ...below] : below;
 }
 
-/** The page, with its last section's table made anew. */
+/** The page with its tables made anew: one of the plain keys, and one for each section of the config. */
 export function withKeyTable(page: string): string {
-  return `${page.slice(0, page.indexOf(HEAD))}${HEAD}${rows(CONFIG_JSON_SCHEMA, [], false).join('\n')}\n`;
+  const { properties = {}, required = [] } = CONFIG_JSON_SCHEMA;
+  const keys = Object.entries(properties).map(([name, shape]) => ({
+    name,
+    lines: rows(shape, [name], required.includes(name)),
+  }));
+  const table = (lines: string[]): string => [HEAD, ...lines].join('\n');
+  const plain = keys.filter(({ lines }) => lines.length === 1).flatMap(({ lines }) => lines);
+  const sections = keys
+    .filter(({ lines }) => lines.length > 1)
+    .map(({ name, lines }) => `### \`${name}\`\n\n${table(lines)}`);
+  return `${page.split(START)[0]}${[START, table(plain), ...sections].join('\n\n')}\n`;
 }

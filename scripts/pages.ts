@@ -1,9 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { commandReference } from './cli-table.ts';
+import { START } from './key-table.ts';
 import { routeTable } from './route-table.ts';
-
-const START = '<!-- From here on, `npm run docs` writes this page. -->';
 
 /** The pages that end in a generated reference, as they should be, by path. */
 export async function referencePages(): Promise<Map<string, string>> {

@@ -29,7 +29,7 @@ export const CONTROL_PLANE_GAUGES: Record<string, GaugeDefinition> = {
     ),
   },
   drover_control_plane_desired_members: {
-    help: 'The number of members asked for.',
+    help: 'The number of members that the control plane should have.',
     labels: [],
     read: ofPlane(({ replicas }) => [[replicas]]),
   },
@@ -49,7 +49,7 @@ export const CONTROL_PLANE_GAUGES: Record<string, GaugeDefinition> = {
     read: ofMembers(({ etcd }) => etcd.size),
   },
   drover_member_certificate_expiry_timestamp_seconds: {
-    help: "When the certificate of the member's API server ends.",
+    help: "When the certificate of the member's API server expires.",
     labels: ['member'],
     read: ofMembers(({ certificateExpiry: time }) => (time === null ? null : Date.parse(time) / SECOND)),
   },

@@ -36,12 +36,12 @@ export const GAUGES: Record<string, GaugeDefinition> = {
       }),
   },
   drover_pool_desired_workers: {
-    help: 'The size asked for.',
+    help: 'The number of workers that the pool should have.',
     labels: ['pool'],
     read: ({ pools }) => pools.map(({ name, replicas }) => [replicas, name]),
   },
   drover_pool_desired_standbys: {
-    help: 'The reserve asked for.',
+    help: 'The number of standby workers that the pool should have.',
     labels: ['pool'],
     read: ({ pools }) => pools.map(({ name, standby }) => [standby?.wanted ?? 0, name]),
   },
@@ -107,7 +107,7 @@ export const GAUGES: Record<string, GaugeDefinition> = {
       bootstrap.sharedToken ? [[bootstrap.sharedToken.rotateEvery / SECOND, 'shared']] : [],
   },
   drover_certificate_expiry_timestamp_seconds: {
-    help: "When the first of the kubelets' and members' certificates ends. One series at most.",
+    help: "When the first of the kubelets' and members' certificates expires. There is at most one series.",
     labels: ['node'],
     read: ({ certificate }) =>
       certificate ? [[Date.parse(certificate.time) / SECOND, certificate.node]] : [],

@@ -46,7 +46,7 @@ export class Metrics {
   });
   readonly #steps = new Histogram({
     name: 'drover_loop_duration_seconds',
-    help: 'How long a step of the loop takes to plan and commit. There is one a minute at least.',
+    help: 'How long a step of the loop takes to plan and commit. The loop takes at least one step a minute.',
     buckets: [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5],
     registers: [this.registry],
   });

@@ -30,7 +30,7 @@ export function hostRoutes(app: Routes, operations: Operations): void {
     {
       schema: {
         operationId: 'listStopBlockers',
-        summary: 'List what would keep a stop of this host from ever finishing',
+        summary: 'List what would block a stop of this host for good',
         params: nameParams,
         response: { 200: stopBlockerList, ...problems },
       },

@@ -87,7 +87,7 @@ export function poolRoutes(app: Routes, operations: Operations): void {
         operationId: 'rollPool',
         summary: 'Replace the workers that are out of date, within the rollout limits',
         params: nameParams,
-        querystring: z.strictObject({ all: flag.describe('Replace the others too') }),
+        querystring: z.strictObject({ all: flag.describe('Replace the workers that are up to date too') }),
         response: { 202: workerList, ...problems },
       },
     },
@@ -98,8 +98,8 @@ export function poolRoutes(app: Routes, operations: Operations): void {
   );
 
   for (const [verb, summary] of [
-    ['pause', 'Hold a pool still'],
-    ['resume', 'End the pause of a pool'],
+    ['pause', 'Stop making, starting, draining and repairing the workers of a pool'],
+    ['resume', 'Manage a paused pool again'],
   ]) {
     const response = { 200: poolResourceSchema, ...problems };
     app.post(

@@ -25,7 +25,7 @@ export function systemRoutes(app: Routes, operations: Operations): void {
       config: { access: 'open' },
       schema: {
         operationId: 'getReadiness',
-        summary: 'Whether it has observed the world once',
+        summary: 'Whether the daemon has finished its first attempt to reach each service',
         response: ok,
       },
     },

@@ -23,11 +23,19 @@ export const fileSchema = z.strictObject({
     'refused',
     'The format of this file.',
   ),
-  name: key(v.shortName, 'refused', 'Marks everything that this installation owns.'),
+  name: key(
+    v.shortName,
+    'refused',
+    'The name of this installation, which drover puts on everything that it owns.',
+  ),
   stateDir: key(v.text.prefault(DEFAULT_STATE_DIR), 'restart', 'Where the database is kept.'),
   api: api.prefault({}),
   cluster,
-  controlPlane: key(controlPlane.optional(), 'inPlace', 'Has drover make and run the control plane too.'),
+  controlPlane: key(
+    controlPlane.optional(),
+    'inPlace',
+    'If this is set, drover makes and runs the control plane too.',
+  ),
   bootstrap: bootstrap.prefault({}),
   dns: key(dns.optional(), 'inPlace', "Workers' DNS records. Default: none."),
   hosts: key(
@@ -48,7 +56,7 @@ export const fileSchema = z.strictObject({
   pools: key(
     z.record(v.shortName, pool).prefault({}),
     'inPlace',
-    'Pools of like workers, named <pool>-<number>.',
+    'Pools of workers with the same settings. Workers are named <pool>-<number>.',
   ),
   components: components.prefault({}),
   access: access.prefault({}),

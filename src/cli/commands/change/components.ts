@@ -20,8 +20,12 @@ export function addComponents(program: Command, context: CommandContext): void {
   program
     .command('grant')
     .description("as the cluster's administrator, give drover the rights that components and access need")
-    .option('--kubeconfig <file>', "an administrator's (default: as init)", nonEmpty)
-    .option('--revoke', 'take them away again')
+    .option(
+      '--kubeconfig <file>',
+      "an administrator's kubeconfig (default: the one that init would use)",
+      nonEmpty,
+    )
+    .option('--revoke', 'take those rights away again')
     .action(async (options: { kubeconfig?: string; revoke?: boolean }) => {
       const { grant } = await context.load.grant();
       context.output.result(await grant(await configPathOf(context), options));

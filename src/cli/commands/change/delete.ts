@@ -30,7 +30,7 @@ export function addDelete(program: Command, context: CommandContext): void {
       'the worker; a retained disk, as "drover get disks" names it; or a disabled component to uninstall',
       nonEmpty,
     )
-    .option('--shrink', 'make the pool one smaller instead')
+    .option('--shrink', 'make the pool one smaller, instead of replacing the worker')
     .option('--force', 'go on whatever blocks the drain; data on the worker is lost')
     .option('--wait', 'show its steps until it is gone')
     .addOption(timeoutOption())

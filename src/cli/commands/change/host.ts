@@ -41,7 +41,8 @@ function runsOn({ conditions }: Pick<MemberResource, 'conditions'>): boolean {
 
 const VERBS: Record<string, Verb> = {
   stop: {
-    description: 'drain and power off its workers, and the members that etcd can spare, keeping their disks',
+    description:
+      "drain and power off a host's workers, and the members that etcd can spare, keeping their disks",
     state: 'stopped',
     question: (name) => `Drain and power off the workers of ${name}?`,
     warning: (members) => `${members} will be shut down too, but only if the members elsewhere have a quorum`,
@@ -49,12 +50,12 @@ const VERBS: Record<string, Verb> = {
       runsOn(vm) || vm.conditions.some(({ type, status }) => type === 'Running' && status === 'False'),
   },
   start: {
-    description: 'let it run and take workers again',
+    description: 'put a host back in service, and start its workers',
     state: 'active',
     done: ({ phase, standby }) => phase === 'Ready' || standby === true,
   },
   evacuate: {
-    description: 'replace its workers and members on other hosts, and give it no more',
+    description: "replace a host's workers and members on other hosts, and place no new ones on it",
     state: 'evacuated',
     question: (name) => `Replace the workers of ${name} elsewhere?`,
     warning: (members) => `${members} will be replaced on another host too`,
@@ -82,7 +83,7 @@ export function addHost(program: Command, context: CommandContext): void {
       .addOption(timeoutOption())
       .action((name: string, options: Options) => change(context, name, action, verb, options));
     if (action === 'stop')
-      command.option('--force', 'shut them down undrained, whatever disruption budgets say');
+      command.option('--force', 'shut the workers down without a drain, whatever disruption budgets say');
     if (verb.question) command.addOption(yesOption());
   }
 }

@@ -18,10 +18,12 @@ export function addPauseAndProtect(program: Command, context: CommandContext): v
       context.output.result(`${name} is ${state}.`);
     };
 
-  add('pause', 'pool', 'hold a pool still, for maintenance').action(post('pause', 'pools', 'paused'));
-  add('resume', 'pool', 'end the pause of a pool').action(post('resume', 'pools', 'active'));
+  add('pause', 'pool', "stop drover from making, starting, draining or repairing a pool's workers").action(
+    post('pause', 'pools', 'paused'),
+  );
+  add('resume', 'pool', 'let drover manage a paused pool again').action(post('resume', 'pools', 'active'));
   add('protect', 'worker', 'keep a worker from all automatic removal')
-    .option('--keep-size', 'if it is draining as its pool shrinks, let another worker go instead')
+    .option('--keep-size', 'if the worker is draining because its pool shrank, remove another worker instead')
     .addOption(yesOption())
     .action((name: string, options: ProtectOptions) => protect(context, name, options));
   add('unprotect', 'worker', 'end the protection of a worker').action(

@@ -35,7 +35,7 @@ export function addRoll(program: Command, context: CommandContext): void {
       "replace or change in place a pool's workers that are out of date, within its rollout limits",
     )
     .argument('<pool>', 'the pool', nonEmpty)
-    .option('--all', 'replace the others too')
+    .option('--all', 'also replace the workers that are up to date')
     .option('--wait', 'show the steps until they are gone and their successors are ready')
     .addOption(timeoutOption())
     .addOption(yesOption())

@@ -16,7 +16,9 @@ const VERBS = [
 ] as const;
 
 export function addToken(program: Command, context: CommandContext): void {
-  const token = program.command('token').description('the shared token, for machines that you join by hand');
+  const token = program
+    .command('token')
+    .description('manage the shared token, for machines that you join by hand');
   for (const { name, description, path, method } of VERBS) {
     token
       .command(name)

@@ -7,7 +7,7 @@ export function addCheck(program: Command, context: CommandContext): void {
     .command('check')
     .description('validate the config and the files that it names, offline')
     .argument('[file]', 'the config to check (default: as --config says)', nonEmpty)
-    .option('--skip-secrets', 'as for CI: read no secret file, and let images and values files be missing')
+    .option('--skip-secrets', 'for CI: read no secret file, and allow images and values files to be missing')
     .action(async (file: string | undefined, options: { skipSecrets?: boolean }) => {
       const { check } = await context.load.check();
       const { summary, warnings, skipped = [] } = check(file ?? (await configPathOf(context)), options);

@@ -9,7 +9,11 @@ export function addRender(program: Command, context: CommandContext): void {
     .argument('<pool>', 'the pool', nonEmpty)
     .requiredOption('--out <dir>', 'the folder to write them in', nonEmpty)
     .option('--worker <name>', 'the worker, for its own snippets (default: the first)', nonEmpty)
-    .option('--kubernetes-version <version>', "(default: the pool's, or a recent one)", nonEmpty)
+    .option(
+      '--kubernetes-version <version>',
+      "the version to render for (default: the pool's, or a recent one)",
+      nonEmpty,
+    )
     .action(async (pool: string, options: Omit<RenderRequest, 'pool'>) => {
       const { render } = await context.load.render();
       context.output.result(render(await configPathOf(context), { pool, ...options }).join('\n'));

@@ -10,14 +10,22 @@ export function addBundle(program: Command, context: CommandContext): void {
     .description(
       "fetch the release files of the config's bundles, etcd's tools and Helm into a folder, which can then serve as site.bundle.mirror; needs no daemon",
     )
-    .requiredOption('--out <dir>', 'the folder; what it has already is checked and kept', nonEmpty)
+    .requiredOption(
+      '--out <dir>',
+      'the folder to fill; files that are already there are checked and kept',
+      nonEmpty,
+    )
     .addOption(
       new Option('--arch <arch...>', "the hosts' architectures (default: as the hosts say)").choices([
         'x86_64',
         'aarch64',
       ]),
     )
-    .option('--kubernetes-version <version>', "for pools that name none (default: the cluster's)", nonEmpty)
+    .option(
+      '--kubernetes-version <version>',
+      "the version for pools that name none (default: the cluster's)",
+      nonEmpty,
+    )
     .option('--direct', "fetch from the makers' sites, without site.bundle.mirror or site.proxy")
     .action(async (options: BundleOptions) => {
       const { fillMirror } = await context.load.fillMirror();

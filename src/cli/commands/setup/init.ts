@@ -72,12 +72,12 @@ export function addInit(program: Command, context: CommandContext): void {
     .command('init')
     .summary('write a first config, for a new cluster or for one that you have')
     .description(
-      'look at the host, and write a first config; in a cluster that you have, make a service account for drover; ' +
-        'on a terminal it asks for what the flags leave out, and it never overwrites a file',
+      'inspect the host and write a first config. In an existing cluster, also make a service account for drover. ' +
+        'On a terminal, it asks for whatever the flags leave out. It never overwrites a file',
     )
     .option(
       '--kubeconfig <file>',
-      "an administrator's, of which no copy is kept (default: $KUBECONFIG, ~/.kube/config, or the distribution's own)",
+      "an administrator's kubeconfig, of which drover keeps no copy (default: $KUBECONFIG, ~/.kube/config, or the distribution's own)",
       nonEmpty,
     );
   for (const option of answers) command.addOption(option);

@@ -12,7 +12,7 @@ export function addInstall(program: Command, context: CommandContext): void {
     .default(30 * MINUTE, '30m');
   program
     .command('install')
-    .description('run the daemon as a sandboxed systemd service; again, after an upgrade')
+    .description('run the daemon as a sandboxed systemd service; run this again after an upgrade')
     .option('--dry-run', 'show what it would do, and change nothing')
     .option('--no-wait', 'do not wait for a controlPlane to be ready')
     .addOption(timeout)

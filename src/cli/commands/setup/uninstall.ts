@@ -22,8 +22,12 @@ export function addUninstall(program: Command, context: CommandContext): void {
       'drain and delete every worker, and remove all else that drover made, its own cluster included',
     )
     .option('--force', 'skip draining, and delete protected workers, pinned volumes and retained disks too')
-    .option('--admin-kubeconfig <file>', "for removing drover's service account (default: as init)", nonEmpty)
-    .option('--take-over', 'purge an installation that a drover which is gone for good still claims')
+    .option(
+      '--admin-kubeconfig <file>',
+      "an administrator's kubeconfig, to remove drover's service account (default: the one that init would use)",
+      nonEmpty,
+    )
+    .option('--take-over', 'purge even if another daemon, which is gone for good, still holds the claim')
     .addOption(timeout)
     .option('--dry-run', 'show what would go, and change nothing')
     .addOption(yesOption())

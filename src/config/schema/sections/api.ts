@@ -5,7 +5,7 @@ import * as v from '../value-types.ts';
 
 const certificateFiles = {
   certFile: key(v.text.optional(), 'inPlace', 'The certificate, with its chain.'),
-  keyFile: key(v.text.optional(), 'inPlace', 'Its key.'),
+  keyFile: key(v.text.optional(), 'inPlace', "The certificate's private key."),
 };
 
 /** Events and docs have these words for other callers. */
@@ -17,40 +17,44 @@ const tokenName = v.shortName.refine(
 );
 
 const namedToken = z.strictObject({
-  file: key(v.text.optional(), 'inPlace', 'Its secret. Default: api-tokens/NAME.token, made in stateDir.'),
-  scale: key(z.array(v.text).prefault([]), 'inPlace', 'The pools that it may scale.'),
+  file: key(
+    v.text.optional(),
+    'inPlace',
+    "A file with the token's secret. Default: api-tokens/NAME.token, which drover makes in stateDir.",
+  ),
+  scale: key(z.array(v.text).prefault([]), 'inPlace', 'The pools that this token may scale.'),
 });
 
 export const api = z.strictObject({
   socket: key(
     v.text.prefault(DEFAULT_SOCKET),
     'restart',
-    'The Unix socket of the API, guarded by its file mode.',
+    "The API's Unix socket. Whoever can open it has full access.",
   ),
   listen: key(
     v.listenAddress.optional(),
     'restart',
-    'Also serve on this address and port, to callers with a token. Default: off.',
+    'An address and port on which to serve the API to callers that have a token. Default: off.',
   ),
   tokenFile: key(
     v.text.optional(),
     'inPlace',
-    'The token for full access. Default: api.token, made in stateDir.',
+    'A file with the token for full access. Default: api.token, which drover makes in stateDir.',
   ),
   readTokenFile: key(
     v.text.optional(),
     'inPlace',
-    'The token for reading. Default: api-read.token, made in stateDir.',
+    'A file with the read-only token. Default: api-read.token, which drover makes in stateDir.',
   ),
   tokens: key(
     z.record(tokenName, namedToken).optional(),
     'inPlace',
-    'Named tokens, which read, and scale only the pools that they list.',
+    'Named tokens. Each can read, and can scale the pools that it lists.',
   ),
   tls: key(
     z.strictObject(certificateFiles).optional(),
     'inPlace',
-    'Always on off loopback. Default: a self-signed api.crt, made in stateDir.',
+    "The API's certificate. TLS is always on, except on loopback. Default: a self-signed api.crt in stateDir.",
   ),
   allowFrom: key(
     z.array(v.subnetOrAddress).min(1).optional(),

@@ -17,14 +17,18 @@ const resourceName = z
 
 export const poolAutoscale = z
   .strictObject({
-    min: key(size().prefault(0), 'inPlace', 'The least size.'),
-    max: key(size(), 'inPlace', 'The greatest size.'),
+    min: key(size().prefault(0), 'inPlace', 'The smallest size that the autoscaler may set.'),
+    max: key(size(), 'inPlace', 'The largest size that the autoscaler may set.'),
     by: key(
       v.oneOf('drover', 'cluster-autoscaler').prefault('drover'),
       'inPlace',
-      'Who decides: drover or cluster-autoscaler.',
+      'Which autoscaler sizes the pool: drover or cluster-autoscaler.',
     ),
-    priority: key(v.number(z.int()).prefault(0), 'inPlace', 'For expander: priority. The highest grows.'),
+    priority: key(
+      v.number(z.int()).prefault(0),
+      'inPlace',
+      'With `expander: priority`, the pool with the highest value grows.',
+    ),
     resources: key(
       z
         .record(
@@ -46,23 +50,23 @@ export const autoscaler = z.strictObject({
   expander: key(
     v.oneOf('least-waste', 'least-nodes', 'most-pods', 'priority', 'random').prefault('least-waste'),
     'inPlace',
-    'Which pool grows: least-waste, least-nodes, most-pods, priority or random.',
+    'How to choose the pool that grows: least-waste, least-nodes, most-pods, priority or random.',
   ),
   balanceSimilarNodeGroups: key(
     z.boolean().prefault(false),
     'inPlace',
-    'Spread growth over pools of one size that suit the same pods.',
+    'Spread growth over pools whose workers are the same size and suit the same pods.',
   ),
-  newPodScaleUpDelay: wait('0s', 'Younger pods are not grown for.'),
+  newPodScaleUpDelay: wait('0s', 'How old a pending pod must be before a pool grows for it.'),
   maxNodeProvisionTime: key(
     v.duration(SECOND).prefault('15m'),
     'inPlace',
-    'A new worker that is not Ready by then is no longer counted on.',
+    'How long the autoscaler counts on a new worker that is not yet Ready.',
   ),
   maxTotalUnreadyPercentage: key(
     v.number(z.number().min(0).max(100)).prefault(45),
     'inPlace',
-    'Autoscaling halts when more Nodes than this, and than okTotalUnreadyCount, are unready.',
+    'Autoscaling halts when the unready Nodes exceed both this percentage and okTotalUnreadyCount.',
   ),
   okTotalUnreadyCount: key(
     v.number(z.int().min(0)).prefault(3),
@@ -72,13 +76,13 @@ export const autoscaler = z.strictObject({
   scaleDownUtilizationThreshold: key(
     v.number(z.number().min(0).max(1)).prefault(0.5),
     'inPlace',
-    'A worker may go when requests for both CPU and memory are under this share.',
+    'A worker may be removed when its pods request less than this share of both its CPU and its memory.',
   ),
-  scaleDownUnneededTime: wait('10m', 'How long a Ready worker must stay unneeded.'),
-  scaleDownUnreadyTime: wait('20m', 'How long an unready worker must stay unneeded.'),
-  scaleDownDelayAfterAdd: wait('10m', 'Nothing shrinks for this long after a pool has grown.'),
-  scaleDownDelayAfterDelete: wait('0s', 'Nor for this long after one has shrunk.'),
-  scaleDownDelayAfterFailure: wait('3m', 'Nor for this long after a removal was given up.'),
+  scaleDownUnneededTime: wait('10m', 'How long a Ready worker must be unneeded before it is removed.'),
+  scaleDownUnreadyTime: wait('20m', 'How long an unready worker must be unneeded before it is removed.'),
+  scaleDownDelayAfterAdd: wait('10m', 'How long scale-down waits after a pool has grown.'),
+  scaleDownDelayAfterDelete: wait('0s', 'How long scale-down waits after a pool has shrunk.'),
+  scaleDownDelayAfterFailure: wait('3m', 'How long scale-down waits after a removal has failed.'),
   maxEmptyBulkDelete: key(
     v.number(z.int().min(1)).prefault(10),
     'inPlace',
@@ -87,11 +91,11 @@ export const autoscaler = z.strictObject({
   skipNodesWithLocalStorage: key(
     z.boolean().prefault(true),
     'inPlace',
-    'A pod with a hostPath, or an emptyDir on disk, keeps its worker.',
+    'Never remove a worker that has a pod with a hostPath, or with an emptyDir on disk.',
   ),
   skipNodesWithSystemPods: key(
     z.boolean().prefault(true),
     'inPlace',
-    'A kube-system pod with no disruption budget keeps its worker.',
+    'Never remove a worker that has a kube-system pod with no disruption budget.',
   ),
 });

@@ -24,12 +24,20 @@ export const cluster = z.strictObject({
     'rolls',
     'Where k3s and RKE2 agents register. Default: the endpoint, on port 9345 for RKE2.',
   ),
-  podCIDRs: key(z.array(v.cidr).optional(), 'rolls', "Pods' ranges. Default: what the cluster says."),
-  serviceCIDRs: key(z.array(v.cidr).optional(), 'rolls', "Services' ranges. Default: what the cluster says."),
+  podCIDRs: key(
+    z.array(v.cidr).optional(),
+    'rolls',
+    'The address ranges of pods. Default: what the cluster says.',
+  ),
+  serviceCIDRs: key(
+    z.array(v.cidr).optional(),
+    'rolls',
+    'The address ranges of Services. Default: what the cluster says.',
+  ),
   version: key(
     v.kubernetesVersion.optional(),
     'rolls',
-    "The workers' version, and a controlPlane's. Default: the API server's.",
+    "The Kubernetes version of the workers, and of a controlPlane. Default: the API server's.",
   ),
   dns: key(z.array(v.address).optional(), 'rolls', "Pods' DNS servers. Default: what the cluster says."),
   domain: key(
@@ -43,13 +51,21 @@ export const bootstrap = z.strictObject({
   tokenTtl: key(
     v.duration(10 * SECOND).prefault('15m'),
     'inPlace',
-    "The life of a worker's token between extensions.",
+    "How long a worker's join token lasts. drover extends it while the worker still needs it.",
   ),
   sharedToken: key(
     z
       .strictObject({
-        rotateEvery: key(v.duration(SECOND).prefault('24h'), 'inPlace', 'How often it is replaced.'),
-        overlap: key(v.duration(0).prefault('1h'), 'inPlace', 'How long the old one still works.'),
+        rotateEvery: key(
+          v.duration(SECOND).prefault('24h'),
+          'inPlace',
+          'How often drover replaces the shared token.',
+        ),
+        overlap: key(
+          v.duration(0).prefault('1h'),
+          'inPlace',
+          'How long the old token still works after that.',
+        ),
       })
       .optional(),
     'inPlace',
@@ -58,6 +74,6 @@ export const bootstrap = z.strictObject({
   knownNodes: key(
     z.array(z.strictObject({ name: v.dnsName, addresses: z.array(v.address).prefault([]) })).prefault([]),
     'inPlace',
-    'Machines that drover did not make, whose certificates it approves: a list of name and addresses.',
+    'Nodes that drover did not make, but whose certificates it approves. Each has `name` and `addresses`.',
   ),
 });

@@ -14,8 +14,16 @@ const version = z
   .string('a version in full, such as 1.2.0')
   .regex(/^v?\d+\.\d+\.\d+([+-][\w.+-]+)?$/, 'a version in full, such as 1.2.0');
 
-const enable = key(z.boolean().prefault(true), 'inPlace', 'false stops managing it, and leaves it running.');
-const values = key(z.record(z.string(), z.unknown()).prefault({}), 'inPlace', "Merged over drover's own.");
+const enable = key(
+  z.boolean().prefault(true),
+  'inPlace',
+  'If false, drover stops managing this component, and leaves it running.',
+);
+const values = key(
+  z.record(z.string(), z.unknown()).prefault({}),
+  'inPlace',
+  'Values that are merged over those that drover works out.',
+);
 const valuesFiles = key(
   z.array(v.text).prefault([]),
   'inPlace',
@@ -27,12 +35,16 @@ const chart = z.strictObject({
   repository: key(
     repository.optional(),
     'inPlace',
-    'Where the chart is, or a mirror of its official repository.',
+    "The chart's repository, or a mirror of its official one.",
   ),
-  chart: key(v.libvirtName.optional(), 'inPlace', 'Its name there.'),
+  chart: key(v.libvirtName.optional(), 'inPlace', "The chart's name in that repository."),
   version: key(version.optional(), 'inPlace', "The chart's version."),
-  archive: key(v.text.optional(), 'inPlace', 'A packaged chart, instead of those three.'),
-  namespace: key(v.namespace.optional(), 'inPlace', 'Where it is installed.'),
+  archive: key(
+    v.text.optional(),
+    'inPlace',
+    'A file with the packaged chart. Use this instead of repository, chart and version.',
+  ),
+  namespace: key(v.namespace.optional(), 'inPlace', 'The namespace that the chart is installed in.'),
   release: key(v.shortName.optional(), 'inPlace', "The Helm release's name."),
   values,
   valuesFiles,
@@ -40,8 +52,12 @@ const chart = z.strictObject({
 
 const kubeProxy = z.strictObject({
   enable,
-  version: key(v.kubernetesVersion.optional(), 'inPlace', "Default: cluster.version, or the API server's."),
-  image: key(v.text.prefault('registry.k8s.io/kube-proxy'), 'inPlace', 'Its image, without a tag.'),
+  version: key(
+    v.kubernetesVersion.optional(),
+    'inPlace',
+    "kube-proxy's version. Default: cluster.version, or the API server's.",
+  ),
+  image: key(v.text.prefault('registry.k8s.io/kube-proxy'), 'inPlace', "kube-proxy's image, without a tag."),
   values,
   valuesFiles,
 });
@@ -53,7 +69,7 @@ const knownChart = <T extends z.ZodType>(schema: T, what: string): z.ZodOptional
   });
 
 export const components = z.strictObject({
-  enable: key(z.boolean().prefault(true), 'inPlace', 'false stops managing all of them.'),
+  enable: key(z.boolean().prefault(true), 'inPlace', 'If false, drover stops managing all components.'),
   helm: key(
     v.text.prefault('helm'),
     'inPlace',
@@ -62,7 +78,7 @@ export const components = z.strictObject({
   timeout: key(
     v.duration(5 * SECOND).prefault('5m'),
     'inPlace',
-    'How long an upgrade has to come up before it is rolled back.',
+    'How long an upgrade may take to become ready before drover rolls it back.',
   ),
   kubeProxy: key(
     kubeProxy.optional(),
@@ -82,28 +98,32 @@ export const components = z.strictObject({
   prune: key(
     z.array(v.oneOf(...GUARDED_KINDS)).prefault([]),
     'inPlace',
-    `Those of ${GUARDED_KINDS.join(', ')} that may be deleted too.`,
+    `drover deletes an object of these kinds only if you list its kind here: ${GUARDED_KINDS.join(', ')}.`,
   ),
 });
 
 const account = z.strictObject({
-  clusterRole: key(v.text, 'inPlace', 'The ClusterRole that it gets, such as view or edit.'),
+  clusterRole: key(v.text, 'inPlace', 'The ClusterRole that the account gets, such as view or edit.'),
   namespaces: key(
     z.array(v.namespace).min(1).optional(),
     'inPlace',
-    'Only in these. Default: the whole cluster.',
+    'The namespaces in which the account has that role. Default: the whole cluster.',
   ),
 });
 
 export const access = z.strictObject({
   prometheus: key(
-    z.strictObject({ enable: key(z.boolean().prefault(true), 'inPlace', 'false revokes it.') }).optional(),
+    z
+      .strictObject({
+        enable: key(z.boolean().prefault(true), 'inPlace', 'If false, drover revokes the account.'),
+      })
+      .optional(),
     'inPlace',
     'A read-only account for discovery and scraping.',
   ),
   accounts: key(
     z.record(v.shortName, account).prefault({}),
     'inPlace',
-    'Accounts for CI and people. One that is taken out is revoked.',
+    'Accounts for CI and people. If you remove one, drover revokes it.',
   ),
 });

@@ -40,14 +40,18 @@ const oidc = z.strictObject({
 });
 
 const apiServer = z.strictObject({
-  sans: key(z.array(v.hostName).prefault([]), 'rolls', 'More names and addresses for its certificate.'),
+  sans: key(
+    z.array(v.hostName).prefault([]),
+    'rolls',
+    "More names and addresses for the API server's certificate.",
+  ),
   args: args('kube-apiserver'),
   oidc: key(oidc.optional(), 'rolls', 'Accept the tokens of an OpenID Connect issuer.'),
   auditPolicyFile: key(v.text.optional(), 'rolls', 'An audit policy. Each member keeps its own log.'),
   allowFrom: key(
     z.array(v.subnetOrAddress).optional(),
     'rolls',
-    "Who may connect, besides the cluster's own machines and drover. Default: anyone.",
+    "The subnets that may connect, besides the cluster's own machines and drover. Default: anyone.",
   ),
 });
 
@@ -61,21 +65,21 @@ const etcd = z.strictObject({
   storagePool: key(
     v.libvirtName.optional(),
     'rolls',
-    "An existing libvirt pool for that disk. Default: the host's.",
+    "An existing libvirt storage pool for the etcd disk. Default: the host's storagePool.",
   ),
 });
 
 const s3 = z.strictObject({
   endpoint: key(v.webUrl, 'inPlace', "The server's URL."),
-  bucket: key(v.libvirtName, 'inPlace', 'A bucket that exists.'),
-  folder: key(v.text.optional(), 'inPlace', "A folder in it. Default: the installation's name."),
+  bucket: key(v.libvirtName, 'inPlace', 'The bucket, which must already exist.'),
+  folder: key(v.text.optional(), 'inPlace', "A folder in the bucket. Default: the installation's name."),
   region: key(v.libvirtName.prefault('us-east-1'), 'inPlace', 'The region that requests are signed for.'),
   credentialsFile: key(v.text, 'inPlace', 'A file with aws_access_key_id and aws_secret_access_key.'),
   caFile: key(v.text.optional(), 'inPlace', "The CA of the server's certificate."),
   passphraseFile: key(
     v.text,
     'inPlace',
-    'A file of one line, which encrypts what is uploaded. Keep a copy elsewhere.',
+    'A one-line file with the passphrase that encrypts the uploads. Keep a copy elsewhere.',
   ),
 });
 
@@ -84,9 +88,9 @@ const snapshots = z.strictObject({
   keep: key(
     v.number(z.int().min(1).max(1000)).prefault(5),
     'inPlace',
-    'How many are kept of each kind, on the host and in S3.',
+    'How many snapshots of each kind drover keeps, on the host and in S3.',
   ),
-  s3: key(s3.optional(), 'inPlace', 'Where an encrypted copy of each goes.'),
+  s3: key(s3.optional(), 'inPlace', 'An S3 bucket that gets an encrypted copy of each snapshot.'),
 });
 
 const { shape } = pool;
@@ -105,13 +109,13 @@ export const controlPlane = z.strictObject({
     'refused',
     "The API's endpoint, on port 6443: a free address outside the network's ranges.",
   ),
-  dnsName: key(v.dnsName.optional(), 'rolls', 'A name in dns.zone for that address.'),
+  dnsName: key(v.dnsName.optional(), 'rolls', "A name in dns.zone for the API's address."),
   schedulable: key(z.boolean().prefault(false), 'inPlace', 'Let ordinary pods run on members.'),
   image: shape.image,
   networks: key(
     shape.networks,
     'rolls',
-    "The first gives members' addresses, and has the endpoint. Default: the only one.",
+    "Names of entries in `networks`. The members' addresses and the endpoint are on the first. Default: the only network.",
   ),
   hosts: key(shape.hosts, 'rolls', 'The hosts that members are spread over. Default: all.'),
   cpus: key(shape.cpus, 'rolls', 'Virtual CPUs for each member.'),
@@ -122,7 +126,7 @@ export const controlPlane = z.strictObject({
   sshKeys: shape.sshKeys,
   kubelet: shape.kubelet,
   snippets: shape.snippets,
-  joinTimeout: key(shape.joinTimeout, 'inPlace', 'From power-on until the member serves.'),
+  joinTimeout: key(shape.joinTimeout, 'inPlace', 'How long a member may take from power-on until it serves.'),
   shutdownTimeout: shape.shutdownTimeout,
   minReady: key(
     v.duration(0).prefault('30s'),

@@ -14,7 +14,7 @@ const keySource = {
       .strictObject({ name: v.text, algorithm: v.text.prefault('hmac-sha256'), secretFile: v.text })
       .optional(),
     'inPlace',
-    'Instead of keyFile: name, algorithm and secretFile.',
+    'The key as `name`, `algorithm` and `secretFile`. Use this instead of keyFile.',
   ),
 };
 
@@ -30,8 +30,8 @@ export const dnsListenAddress = v.parsed<v.ServerAddress>(
 );
 
 export const dns = z.strictObject({
-  zone: key(v.dnsName, 'rolls', 'Workers are <name>.<zone>.'),
-  ttl: key(v.duration(0).prefault('60s'), 'inPlace', 'The TTL of their records.'),
+  zone: key(v.dnsName, 'rolls', "The DNS zone. A worker's full name is <name>.<zone>."),
+  ttl: key(v.duration(0).prefault('60s'), 'inPlace', "The TTL of the workers' records."),
   serve: key(
     z
       .strictObject({
@@ -39,14 +39,18 @@ export const dns = z.strictObject({
       })
       .optional(),
     'inPlace',
-    'drover answers for the zone itself, and your resolver forwards it there. The names then need the daemon.',
+    'drover serves the zone itself, and your resolver forwards to it. Names then resolve only while the daemon runs.',
   ),
   rfc2136: key(
     z
       .strictObject({
         server: key(v.dnsServer, 'inPlace', 'The server that takes updates.'),
         ...keySource,
-        transport: key(transport.prefault('udp'), 'inPlace', 'udp goes over to TCP when a message needs it.'),
+        transport: key(
+          transport.prefault('udp'),
+          'inPlace',
+          'udp or tcp. With udp, drover switches to TCP when a message needs it.',
+        ),
         reverse: key(
           z
             .union([
@@ -64,7 +68,7 @@ export const dns = z.strictObject({
       })
       .optional(),
     'inPlace',
-    'Instead of serve, signed dynamic updates.',
+    'drover sends signed dynamic updates to your DNS server. Use this instead of serve.',
   ),
   hostsFile: key(
     z
@@ -73,11 +77,11 @@ export const dns = z.strictObject({
         reloadCommand: key(
           v.command.optional(),
           'inPlace',
-          'Run after each change: a list of arguments, or a line for sh.',
+          'A command to run after each change, as a list of arguments or a line for sh.',
         ),
       })
       .optional(),
     'inPlace',
-    'Instead of either, a hosts file for dnsmasq or Pi-hole.',
+    'drover writes a hosts file for dnsmasq or Pi-hole. Use this instead of serve or rfc2136.',
   ),
 });

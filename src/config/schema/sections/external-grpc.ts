@@ -4,11 +4,11 @@ import * as v from '../value-types.ts';
 
 const files = z.strictObject({
   certFile: key(v.text, 'inPlace', "drover's certificate, with its chain."),
-  keyFile: key(v.text, 'inPlace', 'Its key.'),
+  keyFile: key(v.text, 'inPlace', "The certificate's private key."),
   clientCaFile: key(
     v.text,
     'inPlace',
-    'The root CA of callers. Any certificate under it may scale the pools.',
+    'The root CA of callers. Anybody with a certificate from it may scale the pools.',
   ),
 });
 
@@ -19,5 +19,9 @@ export const externalGrpc = z.strictObject({
     'inPlace',
     'More names and addresses for the certificate that drover makes.',
   ),
-  tls: key(files.optional(), 'inPlace', 'Default: a CA and a client certificate, made in stateDir.'),
+  tls: key(
+    files.optional(),
+    'inPlace',
+    'Your own certificates. Default: drover makes a CA and a client certificate in stateDir.',
+  ),
 });

@@ -46,6 +46,6 @@ export const firewall = z.strictObject({
       )
       .prefault([]),
     'inPlace',
-    "What may come in besides the cluster's own traffic: a list of protocol, ports and from.",
+    "What may come in besides the cluster's own traffic. Each entry has `protocol`, `ports` and `from`.",
   ),
 });

@@ -26,22 +26,46 @@ const mount = absolutePath.refine((path) => !SYSTEM.test(path), "would hide the 
 const folder = absolutePath.refine((path) => !/[,\\]/.test(path), 'must not contain a comma or a backslash');
 
 const dataDisk = z.strictObject({
-  size: key(v.size(16 * MiB), 'rolls', 'Thin. A retained disk grows to it, and never shrinks.'),
-  storagePool: key(v.libvirtName.optional(), 'rolls', "An existing libvirt pool. Default: the host's."),
-  mount: key(mount.optional(), 'rolls', 'Formatted as ext4 if blank, and mounted here. Default: left raw.'),
-  retain: key(z.boolean().prefault(false), 'rolls', 'It outlives the worker, and goes to its successor.'),
+  size: key(
+    v.size(16 * MiB),
+    'rolls',
+    'The size of the thin disk. A retained disk grows to this size, and never shrinks.',
+  ),
+  storagePool: key(
+    v.libvirtName.optional(),
+    'rolls',
+    "An existing libvirt storage pool for this disk. Default: the host's storagePool.",
+  ),
+  mount: key(
+    mount.optional(),
+    'rolls',
+    'Where to mount the disk. A blank disk is first formatted as ext4. Default: the disk is left raw.',
+  ),
+  retain: key(
+    z.boolean().prefault(false),
+    'rolls',
+    "Keep the disk when the worker is removed, and give it to the worker's successor.",
+  ),
 });
 
 const share = z.strictObject({
   source: key(folder, 'rolls', 'A folder on the host.'),
-  mount: key(mount, 'rolls', 'Where the guest finds it.'),
+  mount: key(mount, 'rolls', 'Where the guest mounts the folder.'),
   readOnly: key(z.boolean().prefault(false), 'rolls', 'Mount it read-only.'),
 });
 
 export const poolHardware = {
   dataDisks: key(z.record(name, dataDisk).prefault({}), 'rolls', 'More disks for each worker, by name.'),
-  shares: key(z.record(name, share).prefault({}), 'rolls', 'Folders of the host, over virtiofs, by name.'),
-  devices: key(z.array(v.text).prefault([]), 'rolls', "Those of its host's devices that each worker needs."),
+  shares: key(
+    z.record(name, share).prefault({}),
+    'rolls',
+    'Folders of the host to share with each worker over virtiofs, by name.',
+  ),
+  devices: key(
+    z.array(v.text).prefault([]),
+    'rolls',
+    'The PCI devices that each worker needs, by their names in hosts.NAME.devices.',
+  ),
 };
 
 const pciAddress = v.parsed('a PCI address in quotes, such as "0000:00:02.0"', (input) => {
@@ -53,5 +77,5 @@ const pciAddress = v.parsed('a PCI address in quotes, such as "0000:00:02.0"', (
 export const hostDevices = key(
   z.record(v.entryName, z.array(pciAddress).min(1)).prefault({}),
   'rolls',
-  'PCI devices by name, each with the addresses that go to one worker together.',
+  'PCI devices that pools can ask for, by name. Each lists the PCI addresses that go to one worker together.',
 );

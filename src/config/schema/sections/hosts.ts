@@ -9,7 +9,7 @@ export const host = z.strictObject({
   storagePath: key(
     v.text.optional(),
     'inPlace',
-    "Where the pool is made if missing. Default: under libvirt's images.",
+    "Where drover creates the storage pool if it is missing. Default: under libvirt's folder of images.",
   ),
   consolePath: key(
     v.text.optional(),
@@ -19,13 +19,17 @@ export const host = z.strictObject({
   accelerator: key(
     v.oneOf('auto', 'kvm', 'tcg').prefault('auto'),
     'inPlace',
-    'For new workers: auto, kvm, or tcg for emulation.',
+    'How new workers run: auto, kvm, or tcg for emulation.',
   ),
-  reservedMemory: key(v.size(0).prefault('1GiB'), 'inPlace', 'Never given to workers.'),
+  reservedMemory: key(
+    v.size(0).prefault('1GiB'),
+    'inPlace',
+    'Memory that drover leaves to the host, and never gives to workers.',
+  ),
   diskOvercommit: key(
     v.number(z.number().min(0.01)).prefault(2),
     'inPlace',
-    'Thin disks may promise this multiple of the pool.',
+    "The sizes of all thin disks may add up to this multiple of the storage pool's capacity.",
   ),
   maxParallelBoots: key(
     v.number(z.int().min(1)).prefault(4),

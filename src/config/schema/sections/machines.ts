@@ -13,12 +13,16 @@ const disk = v.parsed('a device such as /dev/disk/by-id/ata-X or /dev/nvme0n1', 
 );
 
 export const machine = z.strictObject({
-  mac: key(mac, 'rolls', 'Of the port that it boots from.'),
+  mac: key(mac, 'rolls', 'The MAC of the network port that the machine boots from.'),
   disk: key(
     disk,
     'inPlace',
     'The one disk that is erased and installed. A change applies to the next installation.',
   ),
   power,
-  snippets: key(z.array(v.snippet).prefault([]), 'rolls', "Snippets of its own, after its pool's."),
+  snippets: key(
+    z.array(v.snippet).prefault([]),
+    'rolls',
+    "Snippets for this machine alone, which come after its pool's.",
+  ),
 });

@@ -10,13 +10,25 @@ export const netboot = z.strictObject({
   address: key(
     v.addressOf('ipv4'),
     'inPlace',
-    "This machine's address on the network that machines boot from.",
+    "The daemon's address on the network that machines boot from.",
   ),
-  port: key(v.number(z.int().min(1024).max(65535)).prefault(7481), 'inPlace', 'For HTTP, on that address.'),
+  port: key(
+    v.number(z.int().min(1024).max(65535)).prefault(7481),
+    'inPlace',
+    'The HTTP port on that address.',
+  ),
   kernel: key(v.text.prefault('/vmlinuz'), 'inPlace', "The installer's kernel."),
-  initrd: key(v.text.prefault('/initrd.img'), 'inPlace', 'Its initramfs, as Debian or Ubuntu builds it.'),
-  kernelArgs: key(kernelArgs.prefault(''), 'inPlace', "Added to the installer's command line."),
-  busybox: key(v.text.prefault('/bin/busybox'), 'inPlace', "A static busybox, as Debian's busybox-static."),
+  initrd: key(
+    v.text.prefault('/initrd.img'),
+    'inPlace',
+    'The initramfs for that kernel, as Debian or Ubuntu builds it.',
+  ),
+  kernelArgs: key(kernelArgs.prefault(''), 'inPlace', "More arguments for the installer's kernel."),
+  busybox: key(
+    v.text.prefault('/bin/busybox'),
+    'inPlace',
+    "A statically linked busybox, such as Debian's busybox-static.",
+  ),
   ipxe: key(v.text.prefault('/usr/lib/ipxe'), 'inPlace', 'The folder of undionly.kpxe and ipxe.efi.'),
 });
 

@@ -15,12 +15,12 @@ function addressing(family: Family): AddressingSchema {
     ranges: key(
       z.array(v.rangeOf(family)).min(1).optional(),
       'inPlace',
-      'Addresses that drover may give to new workers. Required without nat, and with it from the tenth up by default.',
+      'Addresses that drover may give to new workers. Required, except with nat, where the default is the tenth address and up.',
     ),
     gateway: key(
       v.addressOf(family).optional(),
       'rolls',
-      'The default route. With nat it is the host, by default at the first address.',
+      "The default gateway. With nat this is the host's own address, by default the subnet's first.",
     ),
   });
 }
@@ -31,15 +31,19 @@ const written = z.strictObject({
   bridge: key(
     z.union([z.record(v.entryName, v.libvirtName), v.libvirtName]).optional(),
     'rolls',
-    'A bridge on the host, or a map of them by host.',
+    "The name of a bridge on the host, or a map from each host's name to its bridge.",
   ),
   libvirtNetwork: key(v.libvirtName.optional(), 'rolls', 'A libvirt network, instead of a bridge.'),
   nat: key(
     z.boolean().optional(),
     'rolls',
-    'Instead of either, a libvirt network with NAT that drover makes and owns.',
+    'drover makes and owns a libvirt network with NAT. Use this instead of bridge or libvirtNetwork.',
   ),
-  vlan: key(v.number(z.int().min(1).max(4094)).optional(), 'rolls', 'A VLAN tag, which the guest puts on.'),
+  vlan: key(
+    v.number(z.int().min(1).max(4094)).optional(),
+    'rolls',
+    'A VLAN id. The guest tags its own traffic with it.',
+  ),
   mtu: key(v.number(z.int().min(576).max(65535)).optional(), 'rolls', "The bridge's MTU, if it is not 1500."),
   probe: key(
     z.boolean().optional(),
@@ -55,7 +59,7 @@ const written = z.strictObject({
   nameservers: key(
     z.array(v.address).prefault([]),
     'rolls',
-    "The workers' resolvers. With nat the default is the host, and with dhcp what the lease names.",
+    "The workers' DNS resolvers. Default: the host with nat, and those of the lease with dhcp.",
   ),
   searchDomains: key(
     z.array(v.dnsName).max(16).optional(),

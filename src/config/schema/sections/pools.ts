@@ -13,18 +13,22 @@ const drain = z.strictObject({
   forceAfterTimeout: key(
     z.boolean().prefault(false),
     'inPlace',
-    'Past the timeout, only a pinned volume still blocks.',
+    'Force a drain once drain.timeout has passed. A pinned PersistentVolume still blocks it.',
   ),
-  timeout: key(v.duration(SECOND).prefault('10m'), 'inPlace', 'A drain that takes longer is flagged.'),
+  timeout: key(
+    v.duration(SECOND).prefault('10m'),
+    'inPlace',
+    'How long a drain may take before drover flags it.',
+  ),
   detachTimeout: key(
     v.duration(0).prefault('5m'),
     'inPlace',
-    "How long an emptied worker's volumes may take to detach before it is stopped regardless.",
+    "How long drover waits for a drained Node's volumes to detach before it stops the VM anyway.",
   ),
   evictUnmanaged: key(
     z.boolean().prefault(false),
     'inPlace',
-    'Evict pods that no controller would make again.',
+    'Also evict pods that have no controller to recreate them.',
   ),
 });
 
@@ -32,24 +36,28 @@ const rollout = z.strictObject({
   strategy: key(
     v.oneOf('replace', 'inPlace').prefault('replace'),
     'inPlace',
-    'inPlace: restart the same VM for a change of cpus, memory, disk sizes, resolvers, routes, kubelet or version.',
+    'replace makes new VMs. inPlace restarts the same VM for a change of cpus, memory, disk sizes, resolvers, routes, kubelet or version.',
   ),
   trigger: key(
     v.oneOf('auto', 'manual').prefault('auto'),
     'inPlace',
-    'manual: only `drover roll` replaces workers.',
+    'auto rolls the pool as soon as it changes. manual waits for `drover roll`.',
   ),
   maxSurge: key(
     v.number(z.int().min(0)).prefault(1),
     'inPlace',
-    'Workers beyond the size during a roll. With retained disks, fixed workers, devices or machines, 0 by default.',
+    'How many extra workers a roll may add. The default is 0 with retained disks, fixed workers, devices or machines.',
   ),
   maxUnavailable: key(
     v.number(z.int().min(0)).prefault(0),
     'inPlace',
-    'Workers short of the size during a roll. With retained disks, fixed workers, devices or machines, 1 by default.',
+    'How many workers may be missing during a roll. The default is 1 with retained disks, fixed workers, devices or machines.',
   ),
-  minReady: key(v.duration(0).prefault('30s'), 'inPlace', 'How long a new worker must stay Ready to count.'),
+  minReady: key(
+    v.duration(0).prefault('30s'),
+    'inPlace',
+    'How long a new worker must stay Ready before the roll goes on.',
+  ),
   beforeDelete: key(
     v.command.optional(),
     'inPlace',
@@ -58,11 +66,15 @@ const rollout = z.strictObject({
 });
 
 const repair = z.strictObject({
-  after: key(v.duration(SECOND).prefault('5m'), 'inPlace', 'How long a Node is NotReady before each step.'),
+  after: key(
+    v.duration(SECOND).prefault('5m'),
+    'inPlace',
+    'How long a Node must be NotReady before drover reboots it, and again before drover replaces it.',
+  ),
   action: key(
     v.oneOf('none', 'reboot', 'replace').prefault('replace'),
     'inPlace',
-    'The furthest it may go: none, reboot or replace.',
+    'The most that repair may do: none, reboot or replace.',
   ),
 });
 
@@ -70,12 +82,12 @@ const fixedSlot = z.strictObject({
   addresses: key(
     z.array(v.address).prefault([]),
     'rolls',
-    "At most one of each family on each of the pool's networks. They may lie outside the ranges.",
+    "The worker's addresses: at most one IPv4 and one IPv6 on each network. They may lie outside the ranges.",
   ),
   mac: key(
     z.union([z.array(v.vmMac).min(1), v.vmMac]).optional(),
     'rolls',
-    "Its MAC on the first network, or a list in the order of the pool's networks.",
+    "The worker's MAC on the first network, or a list of MACs in the order of the pool's networks.",
   ),
 });
 
@@ -83,12 +95,12 @@ export const pool = z.strictObject({
   replicas: key(
     v.number(z.int().min(0).max(MAX_REPLICAS)).prefault(0),
     'inPlace',
-    'The size at first, and when this changes. Taking the key out leaves the size as it is.',
+    "The pool's first size. Editing this value sets the size again, and removing the key leaves the size as it is.",
   ),
   standby: key(
     v.number(z.int().min(0).max(MAX_REPLICAS)).prefault(0),
     'inPlace',
-    'Workers beyond the size that are kept booted and saved to disk, to join in seconds.',
+    'How many extra workers to keep booted and saved to disk, so that they can join in seconds.',
   ),
   prePull: key(
     z
@@ -97,22 +109,30 @@ export const pool = z.strictObject({
     'inPlace',
     'Container images that a standby pulls before it is saved. An edit rebuilds the standbys.',
   ),
-  autoscale: key(poolAutoscale.optional(), 'inPlace', 'Lets pods decide the size. Default: off.'),
+  autoscale: key(
+    poolAutoscale.optional(),
+    'inPlace',
+    'Grow and shrink the pool to fit the pods. Default: off.',
+  ),
   schedule: key(
     poolSchedule.prefault([]),
     'inPlace',
-    "Sizes by the clock: up to 50 of `{cron, replicas, timeZone}`. The zone is the host's by default.",
+    "Sizes to set at given times: up to 50 entries of `{cron, replicas, timeZone}`. The default zone is the host's.",
   ),
-  image: key(v.text.optional(), 'rolls', 'One of images. Default: the only one.'),
+  image: key(
+    v.text.optional(),
+    'rolls',
+    'The name of an entry in `images`. It may be left out if there is only one.',
+  ),
   networks: key(
     z.array(v.text).min(1).optional(),
     'rolls',
-    "The first gives the Node's addresses. Default: the only one.",
+    "Names of entries in `networks`. The Node's addresses are on the first. Default: the only network.",
   ),
   hosts: key(
     z.array(v.text).min(1).optional(),
     'rolls',
-    'Where workers may run. Default: all that have its devices.',
+    "The hosts that the pool's workers may run on. Default: all that have the pool's devices.",
   ),
   workers: key(
     z.record(v.dnsName, fixedSlot).prefault({}),
@@ -122,14 +142,18 @@ export const pool = z.strictObject({
   placement: key(
     v.oneOf('spread', 'pack').prefault('spread'),
     'inPlace',
-    'For new workers: spread them over the hosts, or pack one host before the next.',
+    'Where new workers go: `spread` shares them among the hosts, and `pack` fills one host before the next.',
   ),
   machines: key(
     z.array(v.text).min(1).optional(),
     'rolls',
-    'Makes it a pool of physical machines. cpus, memory and disk then only tell the autoscaler what to expect.',
+    'The physical machines that make up the pool. cpus, memory and disk then only tell the autoscaler what to expect.',
   ),
-  version: key(v.kubernetesVersion.optional(), 'rolls', 'Default: cluster.version.'),
+  version: key(
+    v.kubernetesVersion.optional(),
+    'rolls',
+    "The pool's Kubernetes version. Default: cluster.version.",
+  ),
   cpus: key(v.number(z.int().min(1).max(255)).prefault(2), 'rolls', 'Virtual CPUs for each worker.'),
   memory: key(v.size(16 * MiB).prefault('4GiB'), 'rolls', 'Memory for each worker.'),
   disk: key(v.size(MiB).prefault('20GiB'), 'rolls', 'The size of the thin root disk.'),
@@ -146,13 +170,17 @@ export const pool = z.strictObject({
     'inPlace',
     "Names in dns.zone, or wildcards such as `'*.apps'`, that point at all the pool's Ready workers.",
   ),
-  firewall: key(firewall.optional(), 'inPlace', 'Filters what reaches its workers. Default: open.'),
+  firewall: key(
+    firewall.optional(),
+    'inPlace',
+    "Limits the traffic that reaches the pool's workers. Default: no firewall.",
+  ),
   sshKeys: key(
     z.array(v.sshKey).prefault([]),
     'inPlace',
-    "Public keys for the image's default user, besides the site's.",
+    "Public SSH keys for the image's default user, in addition to site.sshKeys.",
   ),
-  kubelet: key(kubeletSettings, 'rolls', "Fields of KubeletConfiguration, over the site's."),
+  kubelet: key(kubeletSettings, 'rolls', 'Fields of KubeletConfiguration, which override site.kubelet.'),
   agent: key(
     z.record(z.string(), z.union([z.string(), z.number(), z.boolean(), z.array(z.string())])).prefault({}),
     'rolls',
@@ -161,7 +189,7 @@ export const pool = z.strictObject({
   snippets: key(
     z.array(v.snippet).prefault([]),
     'rolls',
-    "Files that add to first boot, in the image's own format. One given as `{template: FILE}` has variables.",
+    'Files of cloud-init or Ignition config to add to first boot. A file given as `{template: FILE}` can use variables.',
   ),
   workerSnippets: key(
     z.record(v.dnsName, z.array(v.snippet)).prefault({}),
@@ -178,13 +206,21 @@ export const pool = z.strictObject({
     'rolls',
     'Commands to run in the guest once it has started to join.',
   ),
-  joinTimeout: key(v.duration(SECOND).prefault('15m'), 'inPlace', 'From power-on until the Node registers.'),
+  joinTimeout: key(
+    v.duration(SECOND).prefault('15m'),
+    'inPlace',
+    'How long a worker may take from power-on until its Node registers.',
+  ),
   keepFailed: key(
     v.duration(0).prefault(0),
     'inPlace',
-    'How long a worker that failed to join is left running, for a look inside.',
+    'How long to leave a worker running after it fails to join, so that you can log in to it.',
   ),
-  shutdownTimeout: key(v.duration(0).prefault('60s'), 'inPlace', 'Then the power is cut.'),
+  shutdownTimeout: key(
+    v.duration(0).prefault('60s'),
+    'inPlace',
+    'How long a shutdown may take before drover cuts the power.',
+  ),
   drain: drain.prefault({}),
   rollout: rollout.prefault({}),
   repair: repair.prefault({}),

@@ -3,11 +3,11 @@ import { key } from '../key.ts';
 import * as v from '../value-types.ts';
 
 const login = {
-  username: key(v.text.optional(), 'rolls', 'With passwordFile.'),
+  username: key(v.text.optional(), 'rolls', 'The user to log in as. It needs passwordFile.'),
   passwordFile: key(
     v.text.optional(),
     'inPlace',
-    'A file of one line. Only new workers get a changed password.',
+    'A one-line file with the password. If you change it, only new workers get the new password.',
   ),
 };
 
@@ -18,22 +18,26 @@ const proxy = z.strictObject({
   noProxy: key(
     z.array(v.noProxyEntry).prefault([]),
     'rolls',
-    'More to reach directly, beyond the cluster and the workers.',
+    'More hosts to reach without the proxy. The cluster and the workers are always reached directly.',
   ),
 });
 
 const registry = z.strictObject({
-  mirrors: key(z.array(v.webUrl).prefault([]), 'rolls', 'Tried in turn before the registry itself.'),
+  mirrors: key(
+    z.array(v.webUrl).prefault([]),
+    'rolls',
+    'Mirrors to try, in order, before the registry itself.',
+  ),
   rewrite: key(
     z.record(v.text, v.text).optional(),
     'rolls',
     "Patterns in an image's name, each with its replacement on the mirrors. Only for k3s and RKE2.",
   ),
   ...login,
-  caFile: key(v.text.optional(), 'rolls', 'The CA of its certificate.'),
+  caFile: key(v.text.optional(), 'rolls', "The CA of the registry's certificate."),
   certFile: key(v.text.optional(), 'rolls', 'A client certificate, with keyFile.'),
   keyFile: key(v.text.optional(), 'inPlace', "The client certificate's key."),
-  insecure: key(z.boolean().prefault(false), 'rolls', 'Take any certificate from it.'),
+  insecure: key(z.boolean().prefault(false), 'rolls', "Do not verify the registry's certificate."),
 });
 
 const packages = z.strictObject({
@@ -42,8 +46,16 @@ const packages = z.strictObject({
     'inPlace',
     "A mirror of the Kubernetes packages: the URL above `v1.34/deb/` and `v1.34/rpm/`. Default: the project's.",
   ),
-  key: key(v.webUrl.optional(), 'inPlace', "The URL of its signing key. Default: the repository's own."),
-  keyFile: key(v.text.optional(), 'inPlace', 'Its signing key, ASCII-armoured, in place of key.'),
+  key: key(
+    v.webUrl.optional(),
+    'inPlace',
+    "The URL of the repository's signing key. Default: the key that the repository publishes.",
+  ),
+  keyFile: key(
+    v.text.optional(),
+    'inPlace',
+    'A file with that signing key, ASCII-armoured. Use this instead of key.',
+  ),
   dockerRepository: key(
     v.webUrl.optional(),
     'inPlace',
@@ -55,14 +67,14 @@ const pin = (program: string): z.ZodOptional<typeof v.programVersion> =>
   key(
     v.programVersion.optional(),
     'rolls',
-    `Of ${program}. Default: drover's pin for that Kubernetes minor.`,
+    `The version of ${program}. Default: the one that drover pins for the Kubernetes version.`,
   );
 
 const bundle = z.strictObject({
   mirror: key(
     v.urlOrFolder.optional(),
     'inPlace',
-    "A URL or folder with each release file at `<host>/<path>` of its own URL. Default: the makers' sites.",
+    'A URL or folder that holds each release file under the `<host>/<path>` of its original URL. Default: the original sites.',
   ),
   versions: key(
     z
@@ -74,7 +86,7 @@ const bundle = z.strictObject({
       })
       .prefault({}),
     'rolls',
-    'The versions of the programs beside Kubernetes.',
+    "The versions of the bundle's programs other than Kubernetes.",
   ),
 });
 
@@ -104,11 +116,15 @@ export const site = z.strictObject({
   sshKeys: key(z.array(v.sshKey).prefault([]), 'inPlace', 'Public keys for every worker and member.'),
   ntpServers: key(z.array(v.hostName).prefault([]), 'rolls', "Time servers. Default: the image's."),
   kubelet: key(kubeletSettings, 'rolls', 'Fields of KubeletConfiguration, for every pool.'),
-  bundle: key(bundle.prefault({}), 'inPlace', 'What `install: bundle` is made of, and where from.'),
+  bundle: key(
+    bundle.prefault({}),
+    'inPlace',
+    'The versions and the source of the files for `install: bundle`.',
+  ),
   packages: key(packages.prefault({}), 'inPlace', 'Where `install: packages` downloads from.'),
   agentInstaller: key(
     v.webUrl.optional(),
     'inPlace',
-    "A mirror of the k3s or RKE2 install script. Default: its makers'.",
+    'A mirror of the k3s or RKE2 install script. Default: the official script.',
   ),
 });
