@@ -13,6 +13,7 @@ import { clientErrorHandler, errorHandler, notFoundHandler } from './middleware/
 import { BODY_LIMIT, parseBody } from './middleware/json-body.ts';
 import { openApiOptions } from './openapi.ts';
 import { accessRoutes } from './routes/access.ts';
+import { actionPreviewRoutes } from './routes/action-previews.ts';
 import { backupRoutes } from './routes/backup.ts';
 import { componentRoutes } from './routes/components.ts';
 import { consoleRoutes } from './routes/console.ts';
@@ -88,6 +89,7 @@ export function buildApi({ operations, log, version, tcp, webFolder }: ApiOption
     poolRoutes(routes, operations);
     workerRoutes(routes, operations);
     rebootRoutes(routes, operations);
+    actionPreviewRoutes(routes, operations);
     guestRoutes(routes, operations);
     controlPlaneRoutes(routes, operations);
     snapshotRoutes(routes, operations);

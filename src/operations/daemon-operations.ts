@@ -1,6 +1,7 @@
 import type { Database } from 'better-sqlite3';
 import { Fault } from '../common/fault.ts';
 import { KiB } from '../common/units.ts';
+import type { ActionPreview, ActionRequest } from '../model/formats/action-preview.ts';
 import type {
   DiskResource,
   EventResource,
@@ -26,6 +27,8 @@ import type { Monitor } from '../monitoring/monitor.ts';
 import type { Engine } from '../reconcile/engine.ts';
 import type { EffectPorts } from '../reconcile/execute/ports.ts';
 import type { ReconcileLoop } from '../reconcile/loop.ts';
+import { previewAction } from '../reconcile/requests/action-preview.ts';
+import { cancelRoll, keepWorker } from '../reconcile/requests/call-off.ts';
 import { checkDeletable, diskNamed, listDisks } from '../reconcile/requests/disks.ts';
 import { changeHost } from '../reconcile/requests/hosts.ts';
 import { type NamedKind, namesIn, notFound } from '../reconcile/requests/not-found.ts';
@@ -253,6 +256,18 @@ export class DaemonOperations implements Operations {
 
   roll(pool: string, all: boolean): WorkerResource[] {
     return this.#changeWorkers(requests.roll(this.#options.engine.world(), pool, all));
+  }
+
+  cancelRoll(pool: string): WorkerResource[] {
+    return this.#changeWorkers(cancelRoll(this.#options.engine.world(), pool));
+  }
+
+  keepWorker(name: string): WorkerResource {
+    return this.#changeWorker(name, keepWorker(this.#options.engine.world(), name));
+  }
+
+  previewAction(request: ActionRequest): ActionPreview {
+    return previewAction(this.#options.engine.world(), request);
   }
 
   reboot(kind: 'worker' | 'pool', name: string, options: RebootOptions): WorkerResource[] {

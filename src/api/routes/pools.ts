@@ -34,6 +34,13 @@ const scaleHeaders = z.looseObject({
     .optional(),
 });
 
+export const rollQuery = z
+  .strictObject({
+    all: flag.describe('Replace the workers that are up to date too'),
+    cancel: flag.describe('Call off the replacements that were asked for instead'),
+  })
+  .refine(({ all, cancel }) => !(all && cancel), 'give either all or cancel');
+
 export function poolRoutes(app: Routes, operations: Operations): void {
   app.get(
     '/v1/pools',
@@ -87,13 +94,13 @@ export function poolRoutes(app: Routes, operations: Operations): void {
         operationId: 'rollPool',
         summary: 'Replace the workers that are out of date, within the rollout limits',
         params: nameParams,
-        querystring: z.strictObject({ all: flag.describe('Replace the workers that are up to date too') }),
+        querystring: rollQuery,
         response: { 202: workerList, ...problems },
       },
     },
     ({ params, query }, reply) => {
       reply.code(202);
-      return { items: operations.roll(params.name, query.all) };
+      return { items: query.cancel ? operations.cancelRoll(params.name) : operations.roll(params.name, query.all) };
     },
   );
 

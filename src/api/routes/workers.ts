@@ -105,6 +105,25 @@ export function workerRoutes(app: Routes, operations: Operations): void {
 
   const response = { 200: workerResourceSchema, ...problems };
   app.post(
+    '/v1/workers/:name/keep',
+    {
+      preHandler: rejectBody(),
+      schema: {
+        operationId: 'keepWorker',
+        summary: "Call off a worker's drain or replacement, without protecting it",
+        params: nameParams,
+        headers: ifMatch,
+        querystring: noQuery,
+        response,
+      },
+    },
+    ({ params, headers }) => {
+      checkIdentity(operations, params.name, headers);
+      return operations.keepWorker(params.name);
+    },
+  );
+
+  app.post(
     '/v1/workers/:name/protect',
     {
       preHandler: rejectBody(),

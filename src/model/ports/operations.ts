@@ -1,4 +1,5 @@
 import { type FailureInfo, Fault } from '../../common/fault.ts';
+import type { ActionPreview, ActionRequest } from '../formats/action-preview.ts';
 import type {
   ComponentResource,
   ControlPlaneResource,
@@ -145,6 +146,12 @@ export interface Operations {
   stopBlockers(host: string): StopBlocker[];
   /** Marks those that are out of date, or all, for replacement, and returns them. */
   roll(pool: string, all: boolean): WorkerResource[];
+  /** Takes back the replacements that were asked for, and returns their workers. */
+  cancelRoll(pool: string): WorkerResource[];
+  /** Calls off its drain or replacement. Refuses if it would have to go all the same. */
+  keepWorker(name: string): WorkerResource;
+  /** What the request would do. Refuses as the request would. */
+  previewAction(request: ActionRequest): ActionPreview;
 
   /** What the config file, as it now stands, or a candidate would change. Refuses one that cannot be applied. */
   plan(candidate?: Candidate): Promise<PlanResource>;

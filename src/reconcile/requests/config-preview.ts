@@ -1,22 +1,21 @@
 import { changesBetween } from '../../config/changes.ts';
 import { type Config, isUrl } from '../../config/config.ts';
 import type { PlanResource } from '../../model/formats/plan-resource.ts';
-import { applyWrite, copyRecords, type NewEvent } from '../../model/formats/records.ts';
 import { isStandby } from '../../model/formats/worker.ts';
 import { Refusal } from '../../model/ports/operations.ts';
 import { CONTROL_PLANE_SUBJECT } from '../control-plane/observe.ts';
 import { READ_ONLY_EFFECTS, textsFor, withReason } from '../effects.ts';
-import { type Engine, MAX_PASSES } from '../engine.ts';
+import type { Engine } from '../engine.ts';
 import { digestSubject } from '../plan/host/images.ts';
 import { describeError, type Plan, planIsolatingErrors } from '../plan/plan.ts';
 import { isDueForRoll } from '../plan/pool/rolling-update.ts';
 import { stallsIn } from '../plan/pool/size.ts';
 import { outOfDate } from '../plan/pool/staleness.ts';
-import type { ObservedWorker } from '../plan/worker/observed-worker.ts';
 import type { World } from '../world.ts';
 import { controlPlaneRefusals, previewControlPlane } from './control-plane-preview.ts';
 import { outcomesFor } from './dry-run.ts';
 import { hostRefusals, hostsUnder, hostWarnings } from './host-changes.ts';
+import { isRolled, planOnCopy } from './plan-on-copy.ts';
 import { previewUpdates } from './update-preview.ts';
 
 /** What a config would do, found by running the planner on a copy of the records. Refuses one that cannot be applied. */
@@ -166,22 +165,6 @@ function refuseNewErrors(current: Plan, { errors }: Plan): void {
   const added = errors.filter(({ subject }) => !known.has(subject.key));
   const causes = added.map((failed) => `${failed.subject.name}: ${describeError(failed)}`);
   if (causes.length > 0) throw new Refusal('impossible', 'PlanningFailed', causes.join('\n'));
-}
-
-function isRolled(observed: ObservedWorker): boolean {
-  const { removal } = observed.worker;
-  return removal ? removal.cause === 'roll' : isDueForRoll(observed);
-}
-
-function planOnCopy(world: World): { last: Plan; events: NewEvent[] } {
-  const records = copyRecords(world.records);
-  const events: NewEvent[] = [];
-  for (let passes = 1; ; passes++) {
-    const last = planIsolatingErrors({ ...world, records });
-    if (last.pass.writes.length === 0 || passes === MAX_PASSES) return { last, events };
-    for (const write of last.pass.writes) applyWrite(records, write);
-    events.push(...last.pass.events);
-  }
 }
 
 function unreachableWarnings({ hosts, cluster }: World, kept: World['hosts']): string[] {

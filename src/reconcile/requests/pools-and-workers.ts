@@ -239,20 +239,23 @@ export function protect(world: World, name: string, on: boolean, keepSize = fals
     return changeWorker(world, worker, { protected: false }, 'Unprotected', 'it is no longer protected');
   const kept = { protected: true, removal: null };
   const change = changeWorker(world, worker, kept, 'Protected', 'it is protected from removal');
-  if (keepSize || !hasNoSuccessor(removal)) return change;
+  return keepSize ? change : combine(change, regrowPool(world, worker));
+}
+
+/** Undoes the shrinking that this worker, which is now kept, was draining for. */
+export function regrowPool(world: World, worker: Worker): RecordChanges {
+  const { removal } = worker;
+  if (!hasNoSuccessor(removal)) return combine();
   const pool = poolNamed(world, worker.slot.pool);
   const serving = [...world.records.workers.values()].filter(
     (each) => each.slot.pool === pool.name && each.joinedAt !== null && !each.removal && !each.absent,
   );
   if (!removal?.unneeded) {
-    if (serving.length < pool.replicas || serving.every((each) => each.protected)) return change;
+    if (serving.length < pool.replicas || serving.every((each) => each.protected)) return combine();
     checkLimits(world, pool.name, pool.replicas + 1);
   }
-  const message = `its size is now ${pool.replicas + 1}, with ${name} kept`;
-  return combine(
-    change,
-    changePool(pool, resizedByUser(pool, pool.replicas + 1, world.now), 'Scaled', message),
-  );
+  const message = `its size is now ${pool.replicas + 1}, with ${worker.slot.name} kept`;
+  return changePool(pool, resizedByUser(pool, pool.replicas + 1, world.now), 'Scaled', message);
 }
 
 export function pause(world: World, name: string, paused: boolean): RecordChanges {

@@ -1,5 +1,6 @@
 import { GiB } from '../../../src/common/units.ts';
 import { parseConfig } from '../../../src/config-loader/parse.ts';
+import type { ActionPreview } from '../../../src/model/formats/action-preview.ts';
 import type {
   AttentionItem,
   ComponentResource,
@@ -389,6 +390,20 @@ export class MemoryOperations implements Operations {
     const chosen = this.all.filter(({ pool, outOfDate }) => pool === name && (all || outOfDate.length > 0));
     this.replacing.push(...chosen.map(({ name }) => name));
     return chosen;
+  }
+
+  cancelRoll(name: string): WorkerResource[] {
+    const chosen = this.all.filter((each) => each.pool === name && this.replacing.includes(each.name));
+    return chosen.map((each) => this.keepWorker(each.name));
+  }
+
+  keepWorker(name: string): WorkerResource {
+    if (this.replacing.includes(name)) this.replacing.splice(this.replacing.indexOf(name), 1);
+    return this.worker(name);
+  }
+
+  previewAction(): ActionPreview {
+    return { removes: [], replaces: [], restarts: [], stops: [], keeps: [], warnings: [] };
   }
 
   protect(name: string, on: boolean): WorkerResource {
