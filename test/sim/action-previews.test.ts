@@ -43,8 +43,8 @@ function watch(sim) {
 }
 
 function blockDrain(sim, node) {
-  const budgets = [{ namespace: 'default', name: 'b', disruptionsAllowed: 0, desiredHealthy: 1, expectedPods: 1 }];
-  sim.site.cluster.addPod({ namespace: 'default', name: `on-${node}`, node, budgets });
+  sim.site.cluster.exhausted.set('db', 'b');
+  sim.site.cluster.addPod({ name: `on-${node}`, node, owner: 'controller', app: 'db' });
 }
 
 await t.test('a roll names those that go, and why the others stay', async (t) => {
@@ -161,7 +161,7 @@ await t.test('what the planner would only start again is not called off', async 
   await sim.until(() => (record(sim, 'w-1').removal ? undefined : 'not draining'));
   const keep = () => keepWorker(sim.daemon.engine.world(), 'w-1');
   t.throws(keep, /would still have to go, since it is out of date in image; `drover protect w-1`/);
-  t.same(foresee(sim, { ...ROLL, cancel: true }).replaces, ['w-1']);
+  t.throws(() => foresee(sim, { ...ROLL, cancel: true }), /follows from its config/);
   ask(sim, (world) => requests.deleteWorker(world, 'w-1', { shrink: false, force: true }));
   t.throws(keep, /already being removed/);
 });

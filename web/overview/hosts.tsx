@@ -1,6 +1,7 @@
 import { formatSize } from '../../src/common/units.ts';
 import type { HostResource } from '../../src/model/formats/api-resources.ts';
 import { useLive } from '../data/live.ts';
+import { linkTo } from '../data/route.ts';
 import { counted } from '../logic/format.ts';
 import { Badge } from '../ui/badge.tsx';
 import { Card } from '../ui/card.tsx';
@@ -12,6 +13,8 @@ const SHARES = [
   ['reserved', 'Reserved'],
   ['free', 'Free'],
 ] as const;
+
+const STATES = { stopped: 'Stopped', evacuated: 'Evacuated', forgotten: 'Forgotten' };
 
 function factsOf({ kind, poweredOn, workers, cpus, memory, accelerator }: HostResource): string {
   const power = poweredOn !== undefined && (poweredOn ? 'on' : 'off');
@@ -26,9 +29,6 @@ function factsOf({ kind, poweredOn, workers, cpus, memory, accelerator }: HostRe
 }
 
 export function Hosts() {
-  const { services } = useLive().status;
-  const isConnecting = (host: HostResource): boolean =>
-    services.some(({ name, connecting }) => connecting && name === host.name);
   const [shown, more] = useShowMore(
     useLive().hosts.toSorted((a, b) => Number(a.reachable) - Number(b.reachable)),
     6,
@@ -40,11 +40,8 @@ export function Hosts() {
         {shown.map((host) => (
           <li key={host.name}>
             <div class="line">
-              <b>{host.name}</b>
-              {host.state !== 'active' && <Badge tone="idle">{host.state}</Badge>}
-              {host.state === 'active' && !host.reachable && !isConnecting(host) && (
-                <Badge tone="bad">Unreachable</Badge>
-              )}
+              <a href={linkTo(['hosts', host.name])}>{host.name}</a>
+              <HostBadge host={host} />
               <span class="muted end">{factsOf(host)}</span>
             </div>
             {host.message && <p class="muted">{host.message}</p>}
@@ -57,7 +54,14 @@ export function Hosts() {
   );
 }
 
-function Memory({ memory }: { memory: NonNullable<HostResource['memory']> }) {
+/** Nothing for a host that is in service and can be reached. */
+export function HostBadge({ host }: { host: HostResource }) {
+  const isConnecting = useLive().status.services.some(({ name, connecting }) => connecting && name === host.name);
+  if (host.state !== 'active') return <Badge tone="idle">{STATES[host.state]}</Badge>;
+  return host.reachable || isConnecting ? null : <Badge tone="bad">Unreachable</Badge>;
+}
+
+export function Memory({ memory }: { memory: NonNullable<HostResource['memory']> }) {
   return (
     <>
       {/* The shares of an overcommitted host add up to more than its total, so they are drawn against each other. */}

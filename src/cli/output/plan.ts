@@ -1,14 +1,8 @@
 import { pluralize } from '../../common/text.ts';
 import type { ControlPlaneResource } from '../../model/formats/api-resources.ts';
 import type { PlanResource } from '../../model/formats/plan-resource.ts';
+import { effectOf, fateOf } from '../../model/formats/plan-text.ts';
 import { section } from './format.ts';
-
-const EFFECTS: Record<PlanResource['changes'][number]['change'], string> = {
-  inPlace: 'applied in place',
-  rolls: 'makes workers out of date',
-  restart: 'needs a restart',
-  refused: 'cannot change',
-};
 
 /** Members first, and no kind that has none. */
 export function byKind(
@@ -20,30 +14,8 @@ export function byKind(
   return Object.entries(groups).filter(([, each]) => each.length > 0);
 }
 
-function effectOf(
-  { key, change }: PlanResource['changes'][number],
-  plane: ControlPlaneResource | undefined,
-): string {
-  if (change !== 'rolls' || !plane || key.startsWith('pools.')) return EFFECTS[change];
-  return `makes ${key.startsWith('controlPlane.') ? 'members' : 'the members and workers that use it'} out of date`;
-}
-
 function valuesOf({ from, to }: PlanResource['changes'][number]): string {
   return from === undefined && to === undefined ? '' : `${from ?? '(not set)'} -> ${to ?? '(not set)'}`;
-}
-
-function fateOf({
-  pool,
-  live,
-  file,
-  after,
-  autoscaled,
-  scheduled,
-}: NonNullable<PlanResource['sizes']>[number]): string {
-  if (autoscaled) return 'its autoscaler sets the size';
-  if (after !== live) return `a reload sets it to ${after}`;
-  if (scheduled) return 'a reload leaves it; its schedule sets the size';
-  return `a reload leaves it, as replicas has not been edited; \`drover scale ${pool} ${file}\` sets it`;
 }
 
 export function renderPlan(

@@ -1,9 +1,11 @@
 // Takes back a drain or a replacement that has not yet deleted anything.
 import { isStandby, type Removal, type Worker } from '../../model/formats/worker.ts';
 import { Refusal } from '../../model/ports/operations.ts';
+import { Pass } from '../pass.ts';
 import { wantsReplacing } from '../plan/pool/rolling-update.ts';
 import { outOfDate } from '../plan/pool/staleness.ts';
-import type { ObservedWorker } from '../plan/worker/observed-worker.ts';
+import { dueSettings } from '../plan/update/queue.ts';
+import { type ObservedWorker, observeWorkers } from '../plan/worker/observed-worker.ts';
 import type { World } from '../world.ts';
 import { planOnCopy } from './plan-on-copy.ts';
 import {
@@ -62,6 +64,12 @@ export function cancelRoll(world: World, name: string): RecordChanges {
       replace &&
       (!removal || (removal.cause === 'roll' && removal.stage === 'draining')),
   );
+  const isDue = (each: ObservedWorker): boolean =>
+    each.worker.slot.pool === name && (wantsReplacing(each) || dueSettings(each).length > 0);
+  if (asked.length === 0 && observeWorkers(new Pass(world)).some(isDue)) {
+    const message = `the roll of ${name} follows from its config or from an evacuation; undo that, or pause the pool`;
+    throw new Refusal('conflict', 'RollNotAskedFor', message);
+  }
   return combine(
     ...asked.map((worker) =>
       changeWorker(world, worker, { replace: false }, 'ReplaceCancelled', 'its roll is called off, as asked'),
