@@ -40,6 +40,11 @@ export class ApiClient {
     return (await this.#send(path, { method, body: JSON.stringify(body), signal }, typed)).json();
   }
 
+  /** For a request that may rightly take minutes. */
+  async callSlow<T>(method: string, path: string, headers = {}): Promise<T> {
+    return (await this.#send(path, { method }, headers)).json();
+  }
+
   async list<T>(path: string): Promise<T[]> {
     return (await this.call<{ items: T[] }>('GET', path)).items;
   }

@@ -1,4 +1,5 @@
 import { useLive } from '../data/live.ts';
+import { linkTo } from '../data/route.ts';
 import { concernsOf, warningsOf } from '../logic/attention.ts';
 import { counted } from '../logic/format.ts';
 import { Age } from '../ui/age.tsx';
@@ -24,6 +25,7 @@ export function Overview() {
           {counted(workers.length, 'worker')} · {counted(hosts.length, 'host')} · drover {status.version}, up{' '}
           <Age of={status.startedAt} />
         </p>
+        <a href={linkTo(['plan'])}>Config changes</a>
       </div>
       <Concerns heading="Needs attention" items={concernsOf(status, workers)} />
       <Concerns heading="Warnings" items={warningsOf(status)} />

@@ -1,6 +1,7 @@
 import { formatSize } from '../../src/common/units.ts';
 import type { PoolResource } from '../../src/model/formats/api-resources.ts';
 import { useLive } from '../data/live.ts';
+import { linkTo } from '../data/route.ts';
 import { counted } from '../logic/format.ts';
 import { BY_URGENCY, TONES } from '../logic/phases.ts';
 import { Badge } from '../ui/badge.tsx';
@@ -26,7 +27,7 @@ export function Pools() {
   );
 }
 
-function Pool({ pool }: { pool: PoolResource }) {
+export function Pool({ pool }: { pool: PoolResource }) {
   const { workers, readOnly, scales } = useLive();
   const { name, replicas, ready, standby, image, cpus, memory } = pool;
   const own = workers.filter((worker) => worker.pool === name && !worker.standby);
@@ -35,7 +36,9 @@ function Pool({ pool }: { pool: PoolResource }) {
   return (
     <article class="card pool" aria-label={`Pool ${name}`}>
       <header>
-        <h3>{name}</h3>
+        <h3>
+          <a href={linkTo(['pools', name])}>{name}</a>
+        </h3>
         {pool.paused && <Badge tone="idle">Paused</Badge>}
         {pool.conditions.some(({ reason }) => reason === 'Rolling') && <Badge tone="busy">Rolling</Badge>}
         <span class="muted end">{shape.join(' · ') || 'not in the config'}</span>

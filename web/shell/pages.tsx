@@ -1,6 +1,11 @@
 import type { ComponentChildren } from 'preact';
+import { ControlPlanePage } from '../control-plane/page.tsx';
 import { useRoute } from '../data/route.ts';
+import { EventsPage } from '../events/page.tsx';
+import { HostPage } from '../host/page.tsx';
 import { Overview } from '../overview/overview.tsx';
+import { PlanPage } from '../plan/page.tsx';
+import { PoolPage } from '../pool/page.tsx';
 import { Heading } from '../ui/heading.tsx';
 import { WorkerPage } from '../worker/page.tsx';
 
@@ -8,6 +13,11 @@ import { WorkerPage } from '../worker/page.tsx';
 const PAGES = new Map<string, (name: string) => ComponentChildren>([
   ['', () => <Overview />],
   ['workers', (name) => (name ? <WorkerPage key={name} name={name} /> : <Overview />)],
+  ['pools', (name) => (name ? <PoolPage key={name} name={name} /> : <Overview />)],
+  ['hosts', (name) => (name ? <HostPage key={name} name={name} /> : <Overview />)],
+  ['control-plane', () => <ControlPlanePage />],
+  ['plan', () => <PlanPage />],
+  ['events', () => <EventsPage />],
 ]);
 
 export function Page() {

@@ -3,6 +3,7 @@ import type { WorkerResource } from '../../src/model/formats/api-resources.ts';
 import type { Request } from '../data/action.ts';
 import { pathOf } from '../data/client.ts';
 import { Action } from '../ui/action.tsx';
+import { RebootAndKeep } from './reboot-and-keep.tsx';
 
 export function Actions({ worker }: { worker: WorkerResource }) {
   const [shrink, setShrink] = useState(false);
@@ -34,6 +35,7 @@ export function Actions({ worker }: { worker: WorkerResource }) {
 
   return (
     <div class="buttons end">
+      <RebootAndKeep worker={worker} />
       {!worker.standby && (
         <Action
           label={worker.protected ? 'Unprotect' : 'Protect'}
