@@ -30,7 +30,11 @@ drover.configure({
   pools: { general: { shutdownTimeout: '0s', rollout: { trigger: 'manual', minReady: '0s' } } },
 });
 await drover.start();
-await until('both hosts', async () => (await site.get('/v1/hosts')).every(({ reachable }) => reachable), 90_000);
+await until(
+  'both hosts',
+  async () => (await site.get('/v1/hosts')).every(({ reachable }) => reachable),
+  90_000,
+);
 await site.scale(2);
 const started = await site.untilReady(2);
 const [near, away] = ['local', 'far'].map((host) => started.find((each) => each.host === host).name);
@@ -54,14 +58,20 @@ async function ask(label: string) {
   return dialog
     .getByRole('list')
     .evaluateAll((lists) =>
-      Object.fromEntries(lists.map((list) => [list.ariaLabel, [...list.children].map((li) => li.textContent)])),
+      Object.fromEntries(
+        lists.map((list) => [list.ariaLabel, [...list.children].map((li) => li.textContent)]),
+      ),
     );
 }
 
 const post = (path) => drover.api('POST', `/v1/${path}`);
 const idsOf = (workers) => Object.fromEntries(workers.map(({ name, id }) => [name, id]));
 const cordoned = (name, wanted: boolean) =>
-  until(`${name} to be cordoned: ${wanted}`, async () => Boolean((await kubeGet('node', name)).spec.unschedulable) === wanted, 60_000);
+  until(
+    `${name} to be cordoned: ${wanted}`,
+    async () => Boolean((await kubeGet('node', name)).spec.unschedulable) === wanted,
+    60_000,
+  );
 
 /** Runs a pod there that its disruption budget never lets go. */
 async function blockDrain(nodeName: string) {
@@ -97,30 +107,34 @@ await t.test('other tokens are offered nothing, and are told why', slow, async (
   }
 });
 
-await t.test('a pause holds reboots back, which can be called off, and resuming names what it lets go', slow, async (t) => {
-  await page.getByRole('article', { name: 'Pool general' }).getByRole('link', { name: 'general' }).click();
-  t.match(await whyNot(page, 'Roll'), 'No worker is out of date');
-  await button(page, 'Pause').click();
-  await button(page, 'Resume').waitFor();
-  t.equal((await site.pool()).paused, true);
-  t.strictSame(await ask('Reboot all'), { Restarted: ['general-1', 'general-2'] });
-  t.match(await answer(page, 'Reboot all'), 'general is paused');
-  await shows(page, '2 workers still to be rebooted');
-  await accessible(t, page, "a pool's page");
+await t.test(
+  'a pause holds reboots back, which can be called off, and resuming names what it lets go',
+  slow,
+  async (t) => {
+    await page.getByRole('article', { name: 'Pool general' }).getByRole('link', { name: 'general' }).click();
+    t.match(await whyNot(page, 'Roll'), 'No worker is out of date');
+    await button(page, 'Pause').click();
+    await button(page, 'Resume').waitFor();
+    t.equal((await site.pool()).paused, true);
+    t.strictSame(await ask('Reboot all'), { Restarted: ['general-1', 'general-2'] });
+    t.match(await answer(page, 'Reboot all'), 'general is paused');
+    await shows(page, '2 workers still to be rebooted');
+    await accessible(t, page, "a pool's page");
 
-  await go(`/workers/${away}`, away);
-  await button(page, 'Call off reboot').click();
-  await button(page, 'Reboot').waitFor();
-  await go('/pools/general', 'general');
-  t.strictSame(await ask('Resume'), { Restarted: [near] });
-  await answer(page, 'Cancel');
-  await button(page, 'Call off reboots').click();
-  await button(page, 'Call off reboots').waitFor({ state: 'detached' });
-  t.strictSame(await ask('Resume'), {});
-  t.match(await answer(page, 'Resume'), 'No worker would be drained or deleted');
-  await button(page, 'Pause').waitFor();
-  t.equal((await site.pool()).paused, false);
-});
+    await go(`/workers/${away}`, away);
+    await button(page, 'Call off reboot').click();
+    await button(page, 'Reboot').waitFor();
+    await go('/pools/general', 'general');
+    t.strictSame(await ask('Resume'), { Restarted: [near] });
+    await answer(page, 'Cancel');
+    await button(page, 'Call off reboots').click();
+    await button(page, 'Call off reboots').waitFor({ state: 'detached' });
+    t.strictSame(await ask('Resume'), {});
+    t.match(await answer(page, 'Resume'), 'No worker would be drained or deleted');
+    await button(page, 'Pause').waitFor();
+    t.equal((await site.pool()).paused, false);
+  },
+);
 
 await t.test('a worker is rebooted', slow, async (t) => {
   // libvirt numbers a domain anew at each start.
@@ -130,10 +144,14 @@ await t.test('a worker is rebooted', slow, async (t) => {
   t.strictSame(await ask('Reboot'), { Restarted: [near] });
   await answer(page, 'Reboot');
   const kubelet = site.kubelets.get(idsOf(started)[near]);
-  kubelet.bootID = await until('a new boot', async () => {
-    const now = await boot();
-    return /^\d+$/.test(now) && now !== before && now;
-  }, 90_000);
+  kubelet.bootID = await until(
+    'a new boot',
+    async () => {
+      const now = await boot();
+      return /^\d+$/.test(now) && now !== before && now;
+    },
+    90_000,
+  );
   t.match(await whyNot(page, 'Reboot'), 'already being restarted');
   await kubelet.beat();
   t.strictSame(idsOf(await site.untilReady(2)), idsOf(started));
@@ -198,41 +216,45 @@ await t.test('a stop warns of what would block it, can be forced, and a start un
   t.strictSame(idsOf(await site.untilReady(2)), idsOf(started));
 });
 
-await t.test('the plan is read only on request, and applies only the file that it showed', slow, async (t) => {
-  let plans = 0;
-  page.on('request', (request) => request.url().endsWith('/v1/plan') && plans++);
-  const text = readFileSync(drover.configFile, 'utf8');
-  writeFileSync(drover.configFile, `${text}\nnonsense: 1\n`);
-  await go('/', 'lab');
-  await page.getByRole('link', { name: 'Config changes' }).click();
-  await page.waitForRequest('**/v1/status');
-  t.equal(plans, 0);
-  await button(page, 'Plan').click();
-  await shows(page.getByRole('alert'), 'nonsense');
-  writeFileSync(drover.configFile, text);
-  await button(page, 'Plan').click();
-  t.match(await whyNot(page, 'Apply'), 'nothing to apply');
+await t.test(
+  'the plan is read only on request, and applies only the file that it showed',
+  slow,
+  async (t) => {
+    let plans = 0;
+    page.on('request', (request) => request.url().endsWith('/v1/plan') && plans++);
+    const text = readFileSync(drover.configFile, 'utf8');
+    writeFileSync(drover.configFile, `${text}\nnonsense: 1\n`);
+    await go('/', 'lab');
+    await page.getByRole('link', { name: 'Config changes' }).click();
+    await page.waitForRequest('**/v1/status');
+    t.equal(plans, 0);
+    await button(page, 'Plan').click();
+    await shows(page.getByRole('alert'), 'nonsense');
+    writeFileSync(drover.configFile, text);
+    await button(page, 'Plan').click();
+    t.match(await whyNot(page, 'Apply'), 'nothing to apply');
 
-  drover.configure({ pools: { general: { memory: '160MiB', rollout: { trigger: 'auto' } } } });
-  await button(page, 'Plan again').click();
-  await shows(region(page, 'Settings'), 'From 128MiB to 160MiB');
-  await accessible(t, page, 'a plan');
-  t.strictSame(await ask('Apply'), {
-    Settings: ['pools.general.memory', 'pools.general.rollout.trigger'],
-    Replaced: ['general-1', 'general-2'],
-  });
-  await page.waitForRequest('**/v1/status');
-  t.equal(plans, 4, 'once for each press');
-  drover.configure({ pools: { general: { rollout: { trigger: 'manual' } } } });
-  await answer(page, 'Apply');
-  await shows(page.getByRole('alert'), 'the config has changed since it was planned');
-  t.equal((await site.pool()).memory, 128 * 2 ** 20);
+    drover.configure({ pools: { general: { memory: '160MiB', rollout: { trigger: 'auto' } } } });
+    await button(page, 'Plan again').click();
+    await shows(region(page, 'Settings'), 'From 128MiB to 160MiB');
+    await accessible(t, page, 'a plan');
+    t.strictSame(await ask('Apply'), {
+      Settings: ['pools.general.memory', 'pools.general.rollout.trigger'],
+      Replaced: ['general-1', 'general-2'],
+    });
+    await page.waitForRequest('**/v1/status');
+    t.equal(plans, 4, 'once for each press');
+    drover.configure({ pools: { general: { rollout: { trigger: 'manual' } } } });
+    await answer(page, 'Apply');
+    await shows(page.getByRole('alert'), 'the config has changed since it was planned');
+    t.equal((await site.pool()).memory, 128 * 2 ** 20);
 
-  t.strictSame(await ask('Apply'), { Settings: ['pools.general.memory'] });
-  await answer(page, 'Apply');
-  await shows(page, 'The config is applied: 1 setting changed');
-  t.equal((await site.pool()).memory, 160 * 2 ** 20);
-});
+    t.strictSame(await ask('Apply'), { Settings: ['pools.general.memory'] });
+    await answer(page, 'Apply');
+    await shows(page, 'The config is applied: 1 setting changed');
+    t.equal((await site.pool()).memory, 160 * 2 ** 20);
+  },
+);
 
 await t.test('a roll replaces just the workers that it named', slow, async (t) => {
   await post(`workers/${away}/protect`);

@@ -45,7 +45,11 @@ await t.test('events page in both directions, and a page stands still', async (t
 
 await t.test('events are filtered, as sentences in local time, and Back keeps the filter', async (t) => {
   const events = region(page, 'Events').getByRole('listitem');
-  operations.emit('general', 'PUT /v1/pools/general/scale {"replicas":2}, by the token night from ::1', 'pool');
+  operations.emit(
+    'general',
+    'PUT /v1/pools/general/scale {"replicas":2}, by the token night from ::1',
+    'pool',
+  );
   operations.emit('general-2', `it is tried again at 2024-01-01T20:00:00Z ${HTML}`);
   Object.assign(operations.history.at(-1), { type: 'Warning', time: new Date().toISOString() });
   await page.getByLabel('About').selectOption('Pools');
@@ -81,14 +85,24 @@ await t.test("the control plane's page shows members, an upgrade and certificate
   plane.fields = { ...plane.fields, phase: 'Upgrading', targetVersion: 'v1.35.0' };
   const certificateExpiry = new Date(Date.now() + 200.5 * DAY).toISOString();
   plane.put('control-plane-2', { version: 'v1.35.0', certificateExpiry });
-  plane.put('control-plane-3', { version: 'v1.35.0', phase: 'Joining', message: 'waiting for its API server' });
+  plane.put('control-plane-3', {
+    version: 'v1.35.0',
+    phase: 'Joining',
+    message: 'waiting for its API server',
+  });
   operations.emit('control-plane-3', 'gave it a new VM', 'member');
   await page.getByRole('link', { name: 'home', exact: true }).click();
   await page.getByRole('link', { name: 'Details of the control plane' }).click();
   const upgrade = region(page, 'Upgrade to v1.35.0');
   t.match(await upgrade.innerText(), /Members\s+1 of 3 upgraded\s+general\s+0 of 2 upgraded$/);
-  t.match(await region(page, 'Summary').innerText(), /2 of 3 Ready\s+Quorum\s+Yes\s+Leader\s+control-plane-1/);
-  t.match(await region(page, 'Members').innerText(), /plane-1.*etcd leader.*holds the endpoint.*plane-2.*etcd voter/s);
+  t.match(
+    await region(page, 'Summary').innerText(),
+    /2 of 3 Ready\s+Quorum\s+Yes\s+Leader\s+control-plane-1/,
+  );
+  t.match(
+    await region(page, 'Members').innerText(),
+    /plane-1.*etcd leader.*holds the endpoint.*plane-2.*etcd voter/s,
+  );
   t.match(await region(page, 'Certificates').innerText(), /plane-1.*Expired.*plane-2.*200 days left.*nas/s);
   await shows(region(page, 'Snapshots'), 'on schedule · v1.34.3 · 5MiB · on the host and in S3');
   await accessible(t, page, 'an upgrade');

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { MINUTE, SECOND } from '../../src/common/units.ts';
 import { previewAction } from '../../src/reconcile/requests/action-preview.ts';
 import { cancelRoll, keepWorker } from '../../src/reconcile/requests/call-off.ts';
+import { changeHost } from '../../src/reconcile/requests/hosts.ts';
 import * as requests from '../../src/reconcile/requests/pools-and-workers.ts';
 import { reboot } from '../../src/reconcile/requests/reboot.ts';
 import { PlaneSimulation } from './harness/control-plane/simulation.ts';
@@ -11,7 +12,6 @@ import { pinVolume } from './harness/scenarios.ts';
 import { Simulation } from './harness/simulation.ts';
 import t from './harness/tap.ts';
 import { TwoHostSimulation } from './harness/two-hosts.ts';
-import { changeHost } from '../../src/reconcile/requests/hosts.ts';
 
 const NOTHING = { removes: [], replaces: [], restarts: [], stops: [], keeps: [], warnings: [] };
 const ROLL = { action: 'rollPool', name: 'w', all: false, cancel: false } as const;
@@ -51,22 +51,22 @@ await t.test('a roll names those that go, and why the others stay', async (t) =>
   const sim = await running(new Simulation(), 4, { manual: true });
   t.strictSame(foresee(sim, ROLL), NOTHING);
   ask(sim, (world) => requests.protect(world, 'w-1', true));
-  pinVolume(sim, domain(sim, 'w-2'));
+  pinVolume(sim, domain(sim, 'w-5'));
   sim.edit({ image: 'new' });
   await sim.run(MINUTE);
   const [stored, seen] = [structuredClone(records(sim)), watch(sim)];
   t.strictSame(foresee(sim, ROLL), {
     ...NOTHING,
-    replaces: ['w-3', 'w-4'],
+    replaces: ['w-6', 'w-7'],
     keeps: [
       { name: 'w-1', why: 'it is protected' },
-      { name: 'w-2', why: 'a volume has its data there' },
+      { name: 'w-5', why: 'a volume has its data there' },
     ],
   });
   t.strictSame(records(sim), stored, 'a preview writes nothing');
   ask(sim, (world) => requests.roll(world, 'w', false));
   await sim.run(10 * MINUTE);
-  t.same(seen().gone, ['w-3', 'w-4']);
+  t.same(seen().gone, ['w-6', 'w-7']);
 });
 
 await t.test('a roll in place restarts, unless all are to be replaced', async (t) => {
@@ -74,11 +74,11 @@ await t.test('a roll in place restarts, unless all are to be replaced', async (t
   sim.edit({ memory: '3GiB' });
   await sim.run(MINUTE);
   const seen = watch(sim);
-  t.strictSame(foresee(sim, { ...ROLL, all: true }), { ...NOTHING, replaces: ['w-1', 'w-2'] });
-  t.strictSame(foresee(sim, ROLL), { ...NOTHING, restarts: ['w-1', 'w-2'] });
+  t.strictSame(foresee(sim, { ...ROLL, all: true }), { ...NOTHING, replaces: ['w-1', 'w-5'] });
+  t.strictSame(foresee(sim, ROLL), { ...NOTHING, restarts: ['w-1', 'w-5'] });
   ask(sim, (world) => requests.roll(world, 'w', false));
   await sim.run(10 * MINUTE);
-  t.same(seen(), { gone: [], booted: ['w-1', 'w-2'] });
+  t.same(seen(), { gone: [], booted: ['w-1', 'w-5'] });
 });
 
 await t.test('resuming names all that the pause held back', async (t) => {
@@ -89,7 +89,7 @@ await t.test('resuming names all that the pause held back', async (t) => {
   ask(sim, (world) => requests.scale(world, 'w', 2));
   await sim.run(MINUTE);
   const [preview, seen] = [foresee(sim, { action: 'resumePool', name: 'w' }), watch(sim)];
-  t.strictSame(preview, { ...NOTHING, removes: ['w-3'], restarts: ['w-1'] });
+  t.strictSame(preview, { ...NOTHING, removes: ['w-6'], restarts: ['w-1'] });
   ask(sim, (world) => requests.pause(world, 'w', false));
   await sim.run(10 * MINUTE);
   t.same(seen(), { gone: preview.removes, booted: preview.restarts });
@@ -105,7 +105,7 @@ await t.test('a stop and an evacuation name the workers of that host alone', asy
   await sim.run(10 * MINUTE);
   t.same(seen().gone, there);
   t.throws(() => foresee(sim, { action: 'evacuateHost', name: 'local' }), /has no other active host/);
-  blockDrain(sim, 'w-2');
+  blockDrain(sim, 'w-5');
   await sim.run(SECOND);
   t.match(foresee(sim, { ...stop, name: 'local' }).warnings, [/never allows an eviction/]);
   t.same(foresee(sim, { ...stop, name: 'local', force: true }).warnings, []);
@@ -124,16 +124,16 @@ await t.test('a member stops with its host only if etcd can spare it', async (t)
 
 await t.test('a drain that is called off undoes the shrinking, and leaves no protection', async (t) => {
   const sim = await running(new Simulation(), 2);
-  blockDrain(sim, 'w-2');
-  ask(sim, (world) => requests.deleteWorker(world, 'w-2', { shrink: true, force: false }));
+  blockDrain(sim, 'w-5');
+  ask(sim, (world) => requests.deleteWorker(world, 'w-5', { shrink: true, force: false }));
   await sim.run(MINUTE);
   const seen = watch(sim);
-  t.strictSame(foresee(sim, { action: 'keepWorker', name: 'w-2' }), NOTHING);
-  ask(sim, (world) => keepWorker(world, 'w-2'));
+  t.strictSame(foresee(sim, { action: 'keepWorker', name: 'w-5' }), NOTHING);
+  ask(sim, (world) => keepWorker(world, 'w-5'));
   await sim.run(5 * MINUTE);
-  t.has(record(sim, 'w-2'), { removal: null, protected: false });
+  t.has(record(sim, 'w-5'), { removal: null, protected: false });
   t.same([seen().gone, sim.records.pools.get('w').replicas], [[], 2]);
-  t.notOk(sim.site.nodeOf(domain(sim, 'w-2')).unschedulable);
+  t.notOk(sim.site.nodeOf(domain(sim, 'w-5')).unschedulable);
 });
 
 await t.test('a replacement that is called off costs the successor, which the preview names', async (t) => {
@@ -146,10 +146,10 @@ await t.test('a replacement that is called off costs the successor, which the pr
     ask(sim, (world) => requests.replaceWorker(world, 'w-1'));
     await sim.until(() => (record(sim, 'w-1').removal ? undefined : 'not draining'));
     const seen = watch(sim);
-    t.strictSame(foresee(sim, request), { ...NOTHING, removes: ['w-2'] });
+    t.strictSame(foresee(sim, request), { ...NOTHING, removes: ['w-5'] });
     ask(sim, make);
     await sim.run(5 * MINUTE);
-    t.same(seen().gone, ['w-2']);
+    t.same(seen().gone, ['w-5']);
     t.has(record(sim, 'w-1'), { removal: null, replace: false });
   }
 });

@@ -26,12 +26,16 @@ t.test('a request is told as who asked for what', async (t) => {
     ['NodeGroupIncreaseSize 2', 'grow w by 2'],
   ])
     t.equal(told(`${request}, by the full token from ::1`), `The full token from ::1 asked to ${asked}.`);
-  t.equal(told('POST /v1/reload, by uid 0 (pid 7) on the socket'), 'uid 0 (pid 7) on the socket asked to apply the config.');
+  t.equal(
+    told('POST /v1/reload, by uid 0 (pid 7) on the socket'),
+    'uid 0 (pid 7) on the socket asked to apply the config.',
+  );
   t.equal(told('POST /v2/new, by somebody'), 'POST /v2/new, by somebody.', 'an unknown one stays whole');
 });
 
 t.test('a phrase becomes a sentence, and names keep their spelling', async (t) => {
   t.equal(told('created its disk', 'Created'), 'Created its disk.');
-  for (const text of ['far is stopped.', 'w-1 failed.', 'etcd has no quorum.']) t.equal(told(text, 'Other'), text);
+  for (const text of ['far is stopped.', 'w-1 failed.', 'etcd has no quorum.'])
+    t.equal(told(text, 'Other'), text);
   t.match(told('it is tried at 2030-06-01T01:02:03Z', 'Failed'), /^It is tried at 10.02.03/);
 });

@@ -25,12 +25,15 @@ const REASONS: Record<SnapshotResource['reason'], string> = {
 };
 const PLACES = { local: 'on the host', s3: 'in S3' };
 
-const placesOf = ({ locations }: SnapshotResource): string => locations.map((each) => PLACES[each]).join(' and ');
+const placesOf = ({ locations }: SnapshotResource): string =>
+  locations.map((each) => PLACES[each]).join(' and ');
 
 export function Snapshots({ plane }: { plane: ControlPlaneResource }) {
   const { connected } = useLive();
   // Each listing goes to S3.
-  const { value, problem, read } = useReading((client) => client.callSlow<SnapshotList>('GET', 'v1/snapshots'));
+  const { value, problem, read } = useReading((client) =>
+    client.callSlow<SnapshotList>('GET', 'v1/snapshots'),
+  );
   useEffect(() => {
     if (connected) void read();
   }, [plane.lastSnapshot, connected]);
@@ -48,7 +51,8 @@ export function Snapshots({ plane }: { plane: ControlPlaneResource }) {
       throw error;
     }
   };
-  const unavailable = !plane.members.some(({ etcd }) => etcd.healthy) && 'No member is healthy, so no snapshot can be taken.';
+  const unavailable =
+    !plane.members.some(({ etcd }) => etcd.healthy) && 'No member is healthy, so no snapshot can be taken.';
   const progress =
     (taken === 'taking' && 'Taking a snapshot. A large one takes minutes.') ||
     (result && `The new snapshot is verified, and is stored ${placesOf(result)}.`);
@@ -60,14 +64,21 @@ export function Snapshots({ plane }: { plane: ControlPlaneResource }) {
           <p class="muted" role="status">
             {progress || unavailable || 'A snapshot holds the data in etcd and the keys of the cluster.'}
           </p>
-          <Action label="Take a snapshot" subject={`${plane.quorum}`} unavailable={unavailable} request={take} />
+          <Action
+            label="Take a snapshot"
+            subject={`${plane.quorum}`}
+            unavailable={unavailable}
+            request={take}
+          />
         </div>
       </FullTokenOnly>
       <div class="inset">
         <Refusal text={problem} />
         <Cautions texts={[...(result?.warnings ?? []), ...(value?.warnings ?? [])]} />
       </div>
-      {value?.items.length === 0 && value.warnings.length === 0 && <p class="empty">There are no snapshots yet.</p>}
+      {value?.items.length === 0 && value.warnings.length === 0 && (
+        <p class="empty">There are no snapshots yet.</p>
+      )}
       <ul class="rows">
         {shown.map((each) => (
           <li key={each.name}>

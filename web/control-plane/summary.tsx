@@ -32,7 +32,9 @@ export function Summary({ plane, brief }: { plane: ControlPlaneResource; brief?:
         Endpoint: !brief && plane.endpoint,
         'Last snapshot': lastSnapshot ? <Age of={lastSnapshot} suffix=" ago" /> : 'None yet',
         // A member's own message is in its row.
-        Now: message && !members.some(({ name }) => message.startsWith(`${name}: `)) && <Message text={message} />,
+        Now: message && !members.some(({ name }) => message.startsWith(`${name}: `)) && (
+          <Message text={message} />
+        ),
       }}
     />
   );

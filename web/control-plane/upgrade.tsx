@@ -5,7 +5,11 @@ import { linkTo } from '../data/route.ts';
 import { Card } from '../ui/card.tsx';
 
 /** How far the members and the pools have come. It shows until the last worker that follows the version has it. */
-export function Upgrade({ plane: { version, targetVersion, members, replicas } }: { plane: ControlPlaneResource }) {
+export function Upgrade({
+  plane: { version, targetVersion, members, replicas },
+}: {
+  plane: ControlPlaneResource;
+}) {
   const { workers, status } = useLive();
   const hasIt = (each: Pick<WorkerResource, 'version'>): boolean =>
     each.version !== null && compareVersions(each.version, targetVersion) === 0;
@@ -40,7 +44,9 @@ export function Upgrade({ plane: { version, targetVersion, members, replicas } }
                 </span>
               </div>
               <div class="meter thin" aria-hidden="true">
-                {done > 0 && <span class={done < of ? 'busy' : 'good'} style={{ width: `${(100 * done) / of}%` }} />}
+                {done > 0 && (
+                  <span class={done < of ? 'busy' : 'good'} style={{ width: `${(100 * done) / of}%` }} />
+                )}
               </div>
             </li>
           ))}

@@ -1,5 +1,5 @@
 import { DAY, HOUR } from '../../src/common/units.ts';
-import type { EventList as Listed, EventResource } from '../../src/model/formats/api-resources.ts';
+import type { EventResource, EventList as Listed } from '../../src/model/formats/api-resources.ts';
 import { useLive } from '../data/live.ts';
 import { useQuery } from '../data/query.ts';
 import { changeView, useRoute, type ViewChanges } from '../data/route.ts';
@@ -21,7 +21,11 @@ const KINDS: Record<EventResource['kind'], string> = {
 const CHOICES = {
   kind: { label: 'About', any: 'Anything', options: KINDS },
   type: { label: 'Type', any: 'Any type', options: { Warning: 'Warnings', Normal: 'Normal events' } },
-  last: { label: 'Time', any: 'Any time', options: { hour: 'Last hour', day: 'Last day', week: 'Last week' } },
+  last: {
+    label: 'Time',
+    any: 'Any time',
+    options: { hour: 'Last hour', day: 'Last day', week: 'Last week' },
+  },
 };
 const SPANS = new Map([
   ['hour', HOUR],
@@ -48,7 +52,8 @@ export function EventsPage() {
   const { items = [], more = false } = value ?? {};
   const [oldest, newest] = [items[0], items.at(-1)];
   const older = oldest && (view.has('after') || more) && { after: null, before: `${oldest.id}` };
-  const newer = newest && (view.has('after') ? more : view.has('before')) && { before: null, after: `${newest.id}` };
+  const newer = newest &&
+    (view.has('after') ? more : view.has('before')) && { before: null, after: `${newest.id}` };
   const turn = (label: string, to: ViewChanges | false | undefined) => (
     <button type="button" aria-disabled={!to} onClick={() => to && changeView(to)}>
       {label}
@@ -103,7 +108,10 @@ function Filters({ view }: { view: URLSearchParams }) {
       {Object.entries(CHOICES).map(([key, { label, any, options }]) => (
         <label key={key}>
           {label}
-          <select value={view.get(key) ?? ''} onChange={({ currentTarget }) => filter({ [key]: currentTarget.value })}>
+          <select
+            value={view.get(key) ?? ''}
+            onChange={({ currentTarget }) => filter({ [key]: currentTarget.value })}
+          >
             <option value="">{any}</option>
             {Object.entries(options).map(([value, text]) => (
               <option key={value} value={value}>

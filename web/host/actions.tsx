@@ -5,7 +5,13 @@ import { type Control, ControlsCard } from '../ui/controls-card.tsx';
 import { useRefusalOf } from '../ui/planned-action.tsx';
 
 /** `hasRunning` says that a worker or member still runs there, which a stop is to power off. */
-export function HostActions({ host: { name, state }, hasRunning }: { host: HostResource; hasRunning: boolean }) {
+export function HostActions({
+  host: { name, state },
+  hasRunning,
+}: {
+  host: HostResource;
+  hasRunning: boolean;
+}) {
   const [skipsDrains, setSkipsDrains] = useState(false);
   const path = pathOf('hosts', name);
   const subject = `${name}/${state}`;
@@ -53,7 +59,11 @@ export function HostActions({ host: { name, state }, hasRunning }: { host: HostR
     subject,
     unavailable: state === 'active' && `${name} is already in service.`,
     path: `${path}/start`,
-    question: { title: `Start ${name}?`, verb: 'Start', text: <p>It runs its workers and takes new ones again.</p> },
+    question: {
+      title: `Start ${name}?`,
+      verb: 'Start',
+      text: <p>It runs its workers and takes new ones again.</p>,
+    },
   };
   const evacuate: Control = {
     label: 'Evacuate',

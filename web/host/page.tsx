@@ -12,7 +12,8 @@ import { PageTitle } from '../ui/page-title.tsx';
 import { HostActions } from './actions.tsx';
 
 function isToStop({ conditions }: Pick<MemberResource, 'conditions'>): boolean {
-  const holds = (type: string): boolean => conditions.some((each) => each.type === type && each.status === 'True');
+  const holds = (type: string): boolean =>
+    conditions.some((each) => each.type === type && each.status === 'True');
   return holds('Running') && !holds('NeededForQuorum');
 }
 

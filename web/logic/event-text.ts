@@ -15,7 +15,10 @@ const REQUESTS: [RegExp, string][] = [
   [/^POST \/v1\/(?:pools|workers|members|hosts|components)\/[^/]+\/(\w+).*/, '$1 NAME'],
   [/^DELETE \/v1\/components\/.*/, 'uninstall NAME'],
   [/^DELETE \/v1\/disks\/([^/?]+).*/, 'delete the disk $1'],
-  [/^DELETE (?=.*[?&]shrink(?:=true|=1|=|)(?:&|$))(?=.*[?&]force(?:=true|=1|=|)(?:&|$)).*/, 'delete NAME by force and shrink its pool'],
+  [
+    /^DELETE (?=.*[?&]shrink(?:=true|=1|=|)(?:&|$))(?=.*[?&]force(?:=true|=1|=|)(?:&|$)).*/,
+    'delete NAME by force and shrink its pool',
+  ],
   [/^DELETE .*[?&]shrink(=true|=1|=|)(&.*)?$/, 'delete NAME and shrink its pool'],
   [/^DELETE .*[?&]force(=true|=1|=|)(&.*)?$/, 'delete NAME by force'],
   [/^DELETE \/v1\/workers\/.*/, 'delete NAME'],
@@ -41,16 +44,22 @@ function requestText({ name, message }: EventResource): string {
   const [, request = '', caller] = /^(.*), by (.*)$/s.exec(message) ?? [];
   const [pattern, text] = REQUESTS.find(([each]) => each.test(request)) ?? [];
   if (!pattern || !text) return message;
-  return `${caller} asked to ${request.replace(pattern, text.replace('NAME', () => name.replaceAll('$', '$$$$')))}`;
+  return `${caller} asked to ${request.replace(
+    pattern,
+    text.replace('NAME', () => name.replaceAll('$', '$$$$')),
+  )}`;
 }
 
 /** `names` are those of pools and hosts, which keep their spelling at the start of a sentence. */
 export function sentenceOf(event: EventResource, now: number, names: readonly string[] = []): string {
-  const text = (event.reason === 'Requested' ? requestText(event) : event.message).replace(UTC_TIME, (time) =>
-    Number.isNaN(Date.parse(time)) ? time : formatTime(time, now),
+  const text = (event.reason === 'Requested' ? requestText(event) : event.message).replace(
+    UTC_TIME,
+    (time) => (Number.isNaN(Date.parse(time)) ? time : formatTime(time, now)),
   );
   const kept = [...SPELT_SMALL, 'uid', event.name, ...names];
   return text
-    .replace(/^[a-z]+(?=[ ,:;]|$)/, (word) => (kept.includes(word) ? word : word.charAt(0).toUpperCase() + word.slice(1)))
+    .replace(/^[a-z]+(?=[ ,:;]|$)/, (word) =>
+      kept.includes(word) ? word : word.charAt(0).toUpperCase() + word.slice(1),
+    )
     .replace(/[^.!?]$/, '$&.');
 }

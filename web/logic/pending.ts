@@ -5,7 +5,10 @@ import { conditionOf, trueConditionOf } from './phases.ts';
 
 /** Once the drain has ended, the restart goes through. */
 function isDrainingFor(worker: WorkerResource, reason: 'Reboot' | 'InPlace'): boolean {
-  return trueConditionOf(worker, 'Updating')?.reason === reason && conditionOf(worker, 'Ready')?.reason !== 'Restarting';
+  return (
+    trueConditionOf(worker, 'Updating')?.reason === reason &&
+    conditionOf(worker, 'Ready')?.reason !== 'Restarting'
+  );
 }
 
 export function awaitsReboot(worker: WorkerResource): boolean {

@@ -56,7 +56,9 @@ export function Hosts() {
 
 /** Nothing for a host that is in service and can be reached. */
 export function HostBadge({ host }: { host: HostResource }) {
-  const isConnecting = useLive().status.services.some(({ name, connecting }) => connecting && name === host.name);
+  const isConnecting = useLive().status.services.some(
+    ({ name, connecting }) => connecting && name === host.name,
+  );
   if (host.state !== 'active') return <Badge tone="idle">{STATES[host.state]}</Badge>;
   return host.reachable || isConnecting ? null : <Badge tone="bad">Unreachable</Badge>;
 }

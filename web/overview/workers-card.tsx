@@ -1,7 +1,7 @@
 import type { WorkerResource } from '../../src/model/formats/api-resources.ts';
-import { WorkerTable } from './worker-table.tsx';
 import { Card } from '../ui/card.tsx';
 import { useShowMore } from '../ui/show-more.tsx';
+import { WorkerTable } from './worker-table.tsx';
 
 /** The workers of one pool or host. */
 export function WorkersCard({ workers }: { workers: readonly WorkerResource[] }) {

@@ -42,7 +42,13 @@ export function Sizes({ sizes = [] }: Pick<PlanResource, 'sizes'>) {
   return <Lines title="Sizes that differ from the file" lines={lines} />;
 }
 
-export function Lines({ title, lines }: { title: string; lines: readonly { name: string; message: string }[] }) {
+export function Lines({
+  title,
+  lines,
+}: {
+  title: string;
+  lines: readonly { name: string; message: string }[];
+}) {
   const [shown, more] = useShowMore(lines, 12);
   if (lines.length === 0) return null;
   return (

@@ -41,11 +41,15 @@ export function PlanPage() {
             {busy && 'drover is reading the file and planning…'}
             {!busy && plan && (
               <>
-                This is the plan for <code>{plan.configFile ?? 'the config file'}</code> as of <Time of={plan.readAt} />.
+                This is the plan for <code>{plan.configFile ?? 'the config file'}</code> as of{' '}
+                <Time of={plan.readAt} />.
               </>
             )}
             {applied && `The config is applied: ${counted(applied.changes.length, 'setting')} changed.`}
-            {!busy && !plan && !applied && 'Edit the config file, and see here what applying it would do. A plan changes nothing.'}
+            {!busy &&
+              !plan &&
+              !applied &&
+              'Edit the config file, and see here what applying it would do. A plan changes nothing.'}
           </p>
           <button type="button" class={plan ? '' : 'solid'} aria-disabled={isOff} onClick={read}>
             {plan ? 'Plan again' : 'Plan'}
@@ -53,7 +57,9 @@ export function PlanPage() {
           <Refusal text={problem} />
         </div>
         <div class="inset">
-          <Cautions texts={later.length > 0 ? [`Restart drover for these to take effect: ${later.join(', ')}`] : []} />
+          <Cautions
+            texts={later.length > 0 ? [`Restart drover for these to take effect: ${later.join(', ')}`] : []}
+          />
         </div>
       </Card>
       {plan && (
@@ -90,7 +96,8 @@ function Apply({ plan, reading, onApplied }: ApplyProps) {
   const { status, workers } = useLive();
   const asked = useRef(Promise.resolve(plan));
   // A reload also ends the warning about an earlier one that was refused.
-  const isNeeded = plan.changes.length > 0 || status.warnings.some(({ reason }) => reason === 'ReloadRefused');
+  const isNeeded =
+    plan.changes.length > 0 || status.warnings.some(({ reason }) => reason === 'ReloadRefused');
   return (
     <div class="buttons inset">
       <Action<Planned>

@@ -31,13 +31,18 @@ export function PoolActions({ pool, workers }: { pool: PoolResource; workers: re
     about: 'Lets drover make, drain and repair workers again.',
     subject,
     path: `${path}/resume`,
-    question: { title: `Resume ${name}?`, verb: 'Resume', text: <p>All that the pause has held back goes ahead.</p> },
+    question: {
+      title: `Resume ${name}?`,
+      verb: 'Resume',
+      text: <p>All that the pause has held back goes ahead.</p>,
+    },
   };
   const roll: Control = {
     label: 'Roll',
     about: `Updates the ${counted(stale.length, 'worker')} that ${stale.length === 1 ? 'is' : 'are'} out of date.`,
     subject,
-    unavailable: cannotRoll || (stale.length === 0 && 'No worker is out of date, so there is nothing to roll.'),
+    unavailable:
+      cannotRoll || (stale.length === 0 && 'No worker is out of date, so there is nothing to roll.'),
     path: `${path}/roll`,
     question: { title: `Roll ${name}?`, verb: 'Roll', text: limits },
   };
@@ -66,7 +71,9 @@ export function PoolActions({ pool, workers }: { pool: PoolResource; workers: re
     label: 'Reboot all',
     about: 'Drains and restarts each worker, one at a time.',
     subject,
-    unavailable: workers.every((each) => rebootObstacle(each, stopped)) && `${name} has no worker that can be rebooted now.`,
+    unavailable:
+      workers.every((each) => rebootObstacle(each, stopped)) &&
+      `${name} has no worker that can be rebooted now.`,
     path: `${path}/reboot`,
     question: {
       title: `Reboot the workers of ${name}?`,

@@ -11,7 +11,8 @@ export function PoolPage({ name }: { name: string }) {
   const { status, workers } = useLive();
   const pool = status.pools.find((each) => each.name === name);
   const own = workers.filter((worker) => worker.pool === name);
-  const unmet = pool?.conditions.flatMap(({ status, message }) => (status === 'False' && message) || []) ?? [];
+  const unmet =
+    pool?.conditions.flatMap(({ status, message }) => (status === 'False' && message) || []) ?? [];
   return (
     <>
       <PageTitle text={name} />
@@ -22,7 +23,9 @@ export function PoolPage({ name }: { name: string }) {
             <Pool pool={pool} />
             {unmet.length > 0 && (
               <Card title="State">
-                <div class="inset"><Cautions texts={unmet} /></div>
+                <div class="inset">
+                  <Cautions texts={unmet} />
+                </div>
               </Card>
             )}
             <WorkersCard workers={own} />

@@ -57,6 +57,10 @@ export function EventList({ events, named }: Props) {
 }
 
 function linkOf({ kind, name }: EventResource, { workers, hosts, status }: Live): string | undefined {
-  const lists: Partial<Record<typeof kind, { name: string }[]>> = { worker: workers, pool: status.pools, host: hosts };
+  const lists: Partial<Record<typeof kind, { name: string }[]>> = {
+    worker: workers,
+    pool: status.pools,
+    host: hosts,
+  };
   return lists[kind]?.some((each) => each.name === name) ? linkTo([`${kind}s`, name]) : undefined;
 }

@@ -23,14 +23,17 @@ export function Actions({ worker }: { worker: WorkerResource }) {
     verb: 'Protect',
     body: () => (
       <p>
-        Its drain is called off. {pool} grows again if it had shrunk, or else loses a successor that it has made.
+        Its drain is called off. {pool} grows again if it had shrunk, or else loses a successor that it has
+        made.
       </p>
     ),
   };
   const unprotect = {
     title: `Unprotect ${name}?`,
     verb: 'Unprotect',
-    body: () => <p>A scale-down, roll or repair that its protection holds back may then remove it at once.</p>,
+    body: () => (
+      <p>A scale-down, roll or repair that its protection holds back may then remove it at once.</p>
+    ),
   };
 
   return (

@@ -12,7 +12,8 @@ export function RebootAndKeep({ worker }: { worker: WorkerResource }) {
   const headers = { 'if-match': `"${id}"` };
   const isWaiting = awaitsReboot(worker);
   const obstacle = rebootObstacle(worker, stoppedAmong(useLive().hosts));
-  const pending = phase === 'Draining' ? 'drain' : trueConditionOf(worker, 'ReplacementPending') && 'replacement';
+  const pending =
+    phase === 'Draining' ? 'drain' : trueConditionOf(worker, 'ReplacementPending') && 'replacement';
   const refusal = useRefusalOf(Boolean(pending) && `${path}/keep`);
   const reboot = {
     title: `Reboot ${name}?`,

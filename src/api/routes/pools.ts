@@ -100,7 +100,9 @@ export function poolRoutes(app: Routes, operations: Operations): void {
     },
     ({ params, query }, reply) => {
       reply.code(202);
-      return { items: query.cancel ? operations.cancelRoll(params.name) : operations.roll(params.name, query.all) };
+      return {
+        items: query.cancel ? operations.cancelRoll(params.name) : operations.roll(params.name, query.all),
+      };
     },
   );
 

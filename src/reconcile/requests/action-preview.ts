@@ -40,7 +40,14 @@ export function previewAction(world: World, request: ActionRequest): ActionPrevi
     if (world.records.members.has(member.worker.id) && concerns(member.worker))
       fates.set(member.worker, memberFate(member, last));
 
-  const preview: ActionPreview = { removes: [], replaces: [], restarts: [], stops: [], keeps: [], warnings: [] };
+  const preview: ActionPreview = {
+    removes: [],
+    replaces: [],
+    restarts: [],
+    stops: [],
+    keeps: [],
+    warnings: [],
+  };
   const affected = [...fates]
     .flatMap(([{ slot }, fate]) => (fate ? { ...slot, fate } : []))
     .sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }));
