@@ -1,5 +1,6 @@
 // The controls of pools, workers, hosts and the config, against the real daemon with two hosts and played kubelets.
 import '../../lab/sandbox/enter-as-root.ts';
+import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
@@ -15,7 +16,8 @@ const far = await startRemoteLibvirt();
 site.remote = far;
 const { drover } = site;
 const { ipv4 } = bridge;
-writeFileSync(join(drover.dir, 'night.token'), 'n'.repeat(40), { mode: 0o600 });
+const night = randomBytes(32).toString('hex');
+writeFileSync(join(drover.dir, 'night.token'), night, { mode: 0o600 });
 drover.configure({
   api: { listen: '127.0.0.1:7480', tokens: { night: { file: 'night.token', scale: ['general'] } } },
   hosts: { far: { uri: far.uri, storagePath: far.storagePath, accelerator: 'tcg' } },
@@ -86,7 +88,7 @@ async function blockDrain(nodeName: string) {
 await t.test('other tokens are offered nothing, and are told why', slow, async (t) => {
   for (const [token, rights] of [
     [tokenIn('api-read.token'), 'This token only reads. It takes the full token to'],
-    ['n'.repeat(40), 'This token only reads, and scales general. It takes the full token to'],
+    [night, 'This token only reads, and scales general. It takes the full token to'],
   ]) {
     const other = await open(`${origin}/#token=${token}`);
     await region(other, 'Hosts').waitFor();
