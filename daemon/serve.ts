@@ -32,6 +32,7 @@ import { ConfigReloader } from '../src/operations/config-reloader.ts';
 import { DaemonOperations } from '../src/operations/daemon-operations.ts';
 import { Engine } from '../src/reconcile/engine.ts';
 import type { EffectPorts, LocalSystem } from '../src/reconcile/execute/ports.ts';
+import { HistoryRecorder } from '../src/reconcile/history/recorder.ts';
 import { ReconcileLoop } from '../src/reconcile/loop.ts';
 import { hasAdoptedAll } from '../src/reconcile/plan/pool/dns-provider.ts';
 import { StatusCache } from '../src/reconcile/status/status-cache.ts';
@@ -42,6 +43,7 @@ import { SqliteAgeStore } from '../src/state/age-store.ts';
 import { AuxiliaryStore } from '../src/state/consoles-certificates-digests.ts';
 import { lockState, openDatabase } from '../src/state/database.ts';
 import { EventLog } from '../src/state/event-log.ts';
+import { SqliteHistoryStore } from '../src/state/history-store.ts';
 import { SqliteMachineStore } from '../src/state/machine-store.ts';
 import { SqliteNotificationStore } from '../src/state/notification-store.ts';
 import { SqliteRecordStore } from '../src/state/record-store.ts';
@@ -132,6 +134,8 @@ async function runDaemon(options: ServeOptions): Promise<void> {
   });
   const ageStore = new SqliteAgeStore(db, log);
   const statusCache = new StatusCache(report, ageStore);
+  const historyStore = new SqliteHistoryStore(db, log);
+  const history = new HistoryRecorder(historyStore);
   const approver = new CsrApprover({
     cluster,
     allowlist: () => statusCache.csrAllowlist,
@@ -189,6 +193,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
       controlPlane?.followRecords().catch((err) => log.error({ err }, "the cluster's keys cannot be used"));
       zoneServer.refresh(hasAdoptedAll(plan.pass));
       statusCache.update(plan);
+      history.observe(statusCache.pools, plan.observedWorkers, plan.pass.now);
       approver.recheck();
       components.checkForChanges();
       notifier.stepped(statusCache.pools, verdict(), statusCache.controlPlane);
@@ -197,6 +202,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     failed: (failure) => {
       zoneServer.refresh();
       statusCache.stepFailed(failure);
+      history.loseSight();
       monitor.stepped([]);
     },
     timed: (ms) => metrics.observeStepDuration(ms),
@@ -208,6 +214,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     engine,
     loop,
     statusCache,
+    history,
     store,
     events,
     auxiliaryStore,
@@ -261,6 +268,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
   notifier.stopping();
   const listenersClosed = listeners.close();
   loop.stop();
+  history.stop(Date.now());
   bundles.stop();
   controlPlane?.stop();
   await Promise.all([
@@ -274,6 +282,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     hosts.stop(),
   ]);
   ageStore.flush();
+  historyStore.flush();
   db.close();
   lock.close();
   if (fault) throw fault;

@@ -22,6 +22,7 @@ import { dashboardRoutes } from './routes/dashboard.ts';
 import { diskRoutes } from './routes/disks.ts';
 import { eventRoutes } from './routes/events.ts';
 import { guestRoutes } from './routes/guests.ts';
+import { historyRoutes } from './routes/history.ts';
 import { hostRoutes } from './routes/hosts.ts';
 import { imageRoutes } from './routes/images.ts';
 import { tokenRoutes } from './routes/join-token.ts';
@@ -87,6 +88,7 @@ export function buildApi({ operations, log, version, tcp, webFolder }: ApiOption
     accessRoutes(routes);
     hostRoutes(routes, operations);
     poolRoutes(routes, operations);
+    historyRoutes(routes, operations);
     workerRoutes(routes, operations);
     rebootRoutes(routes, operations);
     actionPreviewRoutes(routes, operations);

@@ -13,6 +13,7 @@ import type {
   StopBlocker,
   WorkerResource,
 } from '../model/formats/api-resources.ts';
+import type { PoolHistory } from '../model/formats/history.ts';
 import type { Candidate, PlanResource } from '../model/formats/plan-resource.ts';
 import type { NewEvent, RecordStore } from '../model/formats/records.ts';
 import type { Verdict } from '../model/formats/verdict.ts';
@@ -26,6 +27,7 @@ import {
 import type { Monitor } from '../monitoring/monitor.ts';
 import type { Engine } from '../reconcile/engine.ts';
 import type { EffectPorts } from '../reconcile/execute/ports.ts';
+import type { HistoryRecorder } from '../reconcile/history/recorder.ts';
 import type { ReconcileLoop } from '../reconcile/loop.ts';
 import { previewAction } from '../reconcile/requests/action-preview.ts';
 import { cancelRoll, keepWorker } from '../reconcile/requests/call-off.ts';
@@ -51,6 +53,7 @@ export interface DaemonOperationsOptions {
   engine: Engine;
   loop: ReconcileLoop;
   statusCache: StatusCache;
+  history: HistoryRecorder;
   store: RecordStore;
   events: EventLog;
   auxiliaryStore: AuxiliaryStore;
@@ -141,6 +144,10 @@ export class DaemonOperations implements Operations {
 
   pool(name: string): PoolResource {
     return this.#find('pool', name, this.pools());
+  }
+
+  poolHistory(): PoolHistory[] {
+    return this.#options.history.list(Date.now());
   }
 
   workers(): WorkerResource[] {

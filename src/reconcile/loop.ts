@@ -16,7 +16,7 @@ export interface ReconcileLoopOptions {
 }
 
 /** The longest time between steps, in case a wake-up is missed. */
-const RESYNC = MINUTE;
+export const RESYNC = MINUTE;
 const RETRY_AFTER_ERROR = 5 * SECOND;
 const MAX_PAUSE = 250;
 

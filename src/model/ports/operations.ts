@@ -17,6 +17,7 @@ import type {
   StopBlocker,
   WorkerResource,
 } from '../formats/api-resources.ts';
+import type { PoolHistory } from '../formats/history.ts';
 import type { Candidate, PlanResource } from '../formats/plan-resource.ts';
 import type { NewEvent } from '../formats/records.ts';
 import type { GuestOperations } from './guest-operations.ts';
@@ -108,6 +109,7 @@ export interface Operations {
   hosts(): HostResource[];
   pools(): PoolResource[];
   pool(name: string): PoolResource;
+  poolHistory(): PoolHistory[];
   workers(): WorkerResource[];
   worker(name: string): WorkerResource;
   images(): ImageResource[];

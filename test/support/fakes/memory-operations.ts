@@ -303,6 +303,10 @@ export class MemoryOperations implements Operations {
     };
   }
 
+  poolHistory() {
+    return this.pools().map(({ name }) => ({ pool: name, sizes: [], joins: [] }));
+  }
+
   workers(): WorkerResource[] {
     return this.all;
   }
