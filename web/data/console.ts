@@ -6,33 +6,43 @@ import { useLive } from './live.ts';
 import { sleep } from './sleep.ts';
 
 const DRAW_EVERY = SECOND / 10;
-const RETRY = 3 * SECOND;
+const RETRY = 2 * SECOND;
 
-/** Follows a worker's serial log. Each connection sends it from its start. */
-export function useConsole(name: string): { text: string; cut: boolean; problem: string } {
+type Log = ReturnType<ConsoleTail['read']>;
+
+/** Follows a worker's serial log, which is undefined until it has been read. Each connection sends it from its start. */
+export function useConsole(name: string): { log: Log | undefined; problem: string } {
   const { client, connected } = useLive();
-  const [shown, setShown] = useState({ text: '', cut: false });
+  const [log, setLog] = useState<Log>();
   const [problem, setProblem] = useState('');
 
   async function follow(signal: AbortSignal): Promise<void> {
     const tail = new ConsoleTail();
-    let due = false;
-    await client.stream(`${pathOf('workers', name)}/console?follow=true`, 'text/plain', signal, (piece) => {
+    let [opened, due] = [false, false];
+    const receive = (piece: string): void => {
+      opened = true;
       setProblem('');
-      if (piece === '') return;
       tail.add(piece);
       if (due) return;
       due = true;
       setTimeout(() => {
         due = false;
-        setShown(tail.read());
+        const next = tail.read();
+        // A new connection has nothing at first, and the text on the page is still true.
+        setLog((last) => (next.text || !last ? next : last));
       }, DRAW_EVERY);
-    });
+    };
+    try {
+      await client.stream(`${pathOf('workers', name)}/console?follow=true`, 'text/plain', signal, receive);
+    } catch (error) {
+      // A stream that breaks off cannot say why. The answer to the next request does.
+      if (!signal.aborted) setProblem(opened ? 'the stream from drover broke off' : errorMessageOf(error));
+    }
   }
 
   async function keepFollowing(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      await follow(signal).catch((error) => signal.aborted || setProblem(errorMessageOf(error)));
+      await follow(signal);
       await sleep(RETRY, signal);
     }
   }
@@ -43,5 +53,5 @@ export function useConsole(name: string): { text: string; cut: boolean; problem:
     void keepFollowing(stop.signal);
     return () => stop.abort();
   }, [name, connected]);
-  return { ...shown, problem };
+  return { log, problem: connected || document.hidden ? problem : 'the connection to drover is lost' };
 }
