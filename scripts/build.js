@@ -33,17 +33,28 @@ const daemon = await build({
 });
 chmodSync(join(out, 'drover.js'), 0o755);
 
-const web = await build({
-  entryPoints: ['web/index.html', 'web/icon.svg', 'web/app.tsx', 'web/app.css'],
+const forBrowsers = {
   outdir: join(out, 'web'),
   metafile: true,
-  loader: { '.html': 'copy', '.svg': 'copy' },
   bundle: true,
   minify: true,
   format: 'esm',
   target: ['chrome111', 'firefox115', 'safari16.4'],
   logLevel: 'warning',
+};
+const page = await build({
+  entryPoints: ['web/index.html', 'web/icon.svg', 'web/app.tsx', 'web/app.css'],
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  ...forBrowsers,
+});
+// xterm.js is several times the size of the page, which fetches it only to open a terminal.
+const terminal = await build({
+  entryPoints: { terminal: 'web/terminal/screen.ts' },
+  loader: { '.css': 'text' },
+  ...forBrowsers,
 });
 
-if (sources)
-  writeFileSync(sources, Object.keys({ ...daemon.metafile.inputs, ...web.metafile.inputs }).join('\n'));
+if (sources) {
+  const inputs = [daemon, page, terminal].flatMap(({ metafile }) => Object.keys(metafile.inputs));
+  writeFileSync(sources, [...new Set(inputs)].join('\n'));
+}

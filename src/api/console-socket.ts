@@ -1,4 +1,5 @@
 import type { WebSocket } from 'ws';
+import type { FailureInfo } from '../common/fault.ts';
 import { MiB, SECOND } from '../common/units.ts';
 import type { ConsoleNotice } from '../model/formats/guest-access.ts';
 import type { ConsoleAttachment } from '../model/ports/host.ts';
@@ -8,28 +9,30 @@ const HEARTBEAT = 10 * SECOND;
 const MISSED_HEARTBEATS = 3;
 /** In each direction. A guest is never made to wait for a reader, since its kernel would wait too. */
 const MAX_BACKLOG = MiB;
+const TOO_MUCH_INPUT = { reason: 'TooMuchInput', message: 'input came faster than a serial port takes it' };
 
 export function sendOutput(socket: WebSocket, data: Buffer): void {
   if (socket.bufferedAmount > MAX_BACKLOG) socket.terminate();
   else socket.send(data);
 }
 
+export function endConsole(socket: WebSocket, { reason, message }: FailureInfo): void {
+  socket.send(JSON.stringify({ type: 'ended', reason, message } satisfies ConsoleNotice));
+  socket.close(1000);
+}
+
 /** Passes the caller's input on, tells it what happens, and ends each side with the other. */
 export function serveConsole(socket: WebSocket, attachment: ConsoleAttachment): void {
   const notify = (notice: ConsoleNotice): void => socket.send(JSON.stringify(notice));
-  const end = (reason: string, message: string): void => {
-    notify({ type: 'ended', reason, message });
-    socket.close(1000);
-  };
   void attachment.login.then((failure) =>
     notify(failure ? { type: 'notLoggedIn', ...failure } : { type: 'loggedIn' }),
   );
-  void attachment.ended.then(({ reason, message }) => end(reason, message));
+  void attachment.ended.then((why) => endConsole(socket, why));
 
   let backlog = 0;
   socket.on('message', (data: Buffer) => {
     backlog += data.length;
-    if (backlog > MAX_BACKLOG) return end('TooMuchInput', 'input came faster than a serial port takes it');
+    if (backlog > MAX_BACKLOG) return endConsole(socket, TOO_MUCH_INPUT);
     const written = (): number => (backlog -= data.length);
     // A write fails only with the attachment, whose end says why.
     attachment.write(data).then(written, written);
@@ -41,6 +44,5 @@ export function serveConsole(socket: WebSocket, attachment: ConsoleAttachment): 
     HEARTBEAT,
   );
   socket.on('pong', () => (missed = 0));
-  socket.on('error', () => socket.terminate());
   socket.on('close', () => clearInterval(heartbeat));
 }

@@ -211,7 +211,7 @@ export class DaemonOperations implements Operations {
 
   async console(name: string, offset: number): Promise<{ data: Buffer; next: number }> {
     const world = this.#options.engine.world();
-    const { id, slot } =
+    const { id, slot, poweredOnAt } =
       [...world.records.members.values()].find((each) => each.slot.name === name) ??
       requests.workerNamed(world, name);
     const host = this.#options.hosts.get(slot.host);
@@ -222,6 +222,10 @@ export class DaemonOperations implements Operations {
         'HostUnreachable',
         `the console is on ${slot.host}, which cannot be reached`,
       );
+    }
+    if (!view.value.storage && poweredOnAt !== null) {
+      const cause = `the console is in the storage pool of ${slot.host}, which is missing or inactive`;
+      throw new Refusal('unavailable', 'StorageUnavailable', cause);
     }
     if (!view.value.storage?.volumes.get(id)?.has('console')) return { data: Buffer.alloc(0), next: offset };
     return host.readConsole(id, offset, CONSOLE_CHUNK);

@@ -1,4 +1,5 @@
 import { SECOND } from '../../src/common/units.ts';
+import { TOKEN_PROTOCOL_PREFIX } from '../../src/model/formats/guest-access.ts';
 
 const TIMEOUT = 8 * SECOND;
 
@@ -61,6 +62,13 @@ export class ApiClient {
     onChunk('');
     for (let piece = await reader?.read(); piece && !piece.done; piece = await reader?.read())
       onChunk(piece.value);
+  }
+
+  /** A WebSocket takes no header, and a URL is logged, so the token goes as a second subprotocol. */
+  openWebSocket(path: string, protocol: string): WebSocket {
+    const base64url = btoa(this.#token).replaceAll('+', '-').replaceAll('/', '_').replaceAll('=', '');
+    const address = new URL(path, document.baseURI).href.replace(/^http/, 'ws');
+    return new WebSocket(address, [protocol, TOKEN_PROTOCOL_PREFIX + base64url]);
   }
 
   async #send(path: string, init: RequestInit, headers: object): Promise<Response> {

@@ -1,5 +1,6 @@
 import { useLive } from '../data/live.ts';
 import { linkTo } from '../data/route.ts';
+import { History } from '../history/history.tsx';
 import { concernsOf, warningsOf } from '../logic/attention.ts';
 import { counted } from '../logic/format.ts';
 import { Age } from '../ui/age.tsx';
@@ -33,6 +34,7 @@ export function Overview() {
       <div class="columns">
         <div class="wide">
           <Workers />
+          <History />
         </div>
         <div class="narrow">
           <ControlPlane />

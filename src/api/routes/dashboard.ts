@@ -7,6 +7,7 @@ import type { Routes } from '../schemas.ts';
 const FILES = {
   'index.html': 'text/html',
   'app.js': 'text/javascript',
+  'terminal.js': 'text/javascript',
   'app.css': 'text/css',
   'icon.svg': 'image/svg+xml',
 };

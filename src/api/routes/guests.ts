@@ -3,8 +3,9 @@ import { type WebSocket, WebSocketServer } from 'ws';
 import { z } from 'zod';
 import { DAY, KiB, SECOND } from '../../common/units.ts';
 import { CONSOLE_PROTOCOL, type ExecResource } from '../../model/formats/guest-access.ts';
+import type { ConsoleAttachment } from '../../model/ports/host.ts';
 import { type Operations, Refusal } from '../../model/ports/operations.ts';
-import { sendOutput, serveConsole } from '../console-socket.ts';
+import { endConsole, sendOutput, serveConsole } from '../console-socket.ts';
 import { requireWebSocket } from '../listeners/web-sockets.ts';
 import { flag, KIND_NAMES, named, nameParams, noQuery, problems, type Routes } from '../schemas.ts';
 
@@ -40,6 +41,7 @@ const execResponse: z.ZodType<ExecResource> = named(
 const size = (usual: number) => z.coerce.number().int().min(1).max(9999).default(usual);
 const attachQuery = z.strictObject({
   force: flag.describe('Take the console from whoever has it'),
+  explain: flag.describe('Open the WebSocket even to refuse, and say why in an `ended` notice, which a browser can read'),
   term: z
     .string()
     .regex(/^[\w.+-]{1,64}$/, 'must be a name such as xterm-256color')
@@ -115,17 +117,27 @@ function attachRoute(app: Routes, operations: Operations, kind: Kind, server: We
       },
     },
     async (request, reply) => {
-      const { force, ...terminal } = request.query;
-      const guest = operations.guests.named(kind, request.params.name);
+      const { force, explain, ...terminal } = request.query;
+      const { socket } = request.raw;
+      const upgrade = (serve: (webSocket: WebSocket) => void): void => {
+        reply.hijack();
+        server.handleUpgrade(request.raw, socket, Buffer.alloc(0), (webSocket) =>
+          serve(webSocket.on('error', () => webSocket.terminate())),
+        );
+      };
       let opened: WebSocket | undefined;
       const output = (data: Buffer): void => opened && sendOutput(opened, data);
-      const attachment = await guest.attach({ terminal, force, output });
-      const { socket } = request.raw;
+      let attachment: ConsoleAttachment;
+      try {
+        attachment = await operations.guests.named(kind, request.params.name).attach({ terminal, force, output });
+      } catch (error) {
+        if (!explain || !(error instanceof Refusal)) throw error;
+        return upgrade((webSocket) => endConsole(webSocket, error));
+      }
       if (socket.destroyed) void attachment.close();
       else socket.on('close', () => void attachment.close());
       request.audit();
-      reply.hijack();
-      server.handleUpgrade(request.raw, socket, Buffer.alloc(0), (webSocket) => {
+      upgrade((webSocket) => {
         opened = webSocket;
         serveConsole(webSocket, attachment);
       });
