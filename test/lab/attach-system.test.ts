@@ -7,6 +7,7 @@ import { scratch, startLibvirt, until } from '../../lab/lab.ts';
 import { startRemoteLibvirt } from '../../lab/services/remote-libvirt.ts';
 import { MiB } from '../../src/common/units.ts';
 import { bundleOf } from '../support/contracts/in-place.ts';
+import { ECHO_DISK } from '../support/echo-guest.ts';
 import { imageOf, markFor, provision, startObserving } from '../support/host-fixtures.ts';
 import { helpersOf, hostOn } from '../support/lab/libvirt-host.ts';
 
@@ -18,12 +19,7 @@ const far = await startRemoteLibvirt();
 const storagePath = `${far.storagePath}/a&b`;
 const host = await startObserving(t, hostOn(far, 'home', { storagePath }));
 
-// A boot sector that takes the timer's interrupt and halts. At each tick it sends back one byte of serial input, plus one.
-const START = Buffer.from('31c08ed8fac7062000127ca32200fbf4ebfd', 'hex');
-const ON_TICK = Buffer.from('bafd03eca8017407baf803ecfec0eeb020e620cf', 'hex');
-const disk = Buffer.concat([START, ON_TICK], 2 * MiB);
-disk.writeUInt16BE(0x55aa, 510);
-const image = imageOf(disk);
+const image = imageOf(ECHO_DISK);
 const bundle = bundleOf();
 await host.ensureStorage();
 for (const each of [image, bundle]) await host.importImage(each, () => {});
