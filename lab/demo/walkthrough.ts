@@ -52,7 +52,9 @@ console.log(`\n$ dig +short ${fqdn} A ${fqdn} AAAA\n${(await dns.dig(fqdn, 'A', 
 console.log('\nRunning a pod on the worker. Its log:');
 console.log(await lab.runPod('hello', 'echo "Hello from a pod, on Linux $(uname -r)"'));
 await drover('exec', 'general-1', '--', 'systemctl', 'is-active', 'kubelet');
-console.log('\nEditing the config to give the pool more memory. drover changes nothing until it is reloaded.');
+console.log(
+  '\nEditing the config to give the pool more memory. drover changes nothing until it is reloaded.',
+);
 daemon.configure({ pools: { general: { memory: '1280MiB' } } });
 await drover('plan');
 
@@ -117,7 +119,12 @@ Ctrl-C ends the lab and removes everything in it.`);
 function writeJob(): string {
   const container = { name: 'hello', image: lab.workloadImage, command: ['sh', '-c', 'echo Hello'] };
   const pod = { restartPolicy: 'Never', nodeSelector: { pool: 'batch' }, containers: [container] };
-  const job = { apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'hello' }, spec: { template: { spec: pod } } };
+  const job = {
+    apiVersion: 'batch/v1',
+    kind: 'Job',
+    metadata: { name: 'hello' },
+    spec: { template: { spec: pod } },
+  };
   const file = join(daemon.dir, 'job.yaml');
   writeFileSync(file, stringify(job));
   return file;

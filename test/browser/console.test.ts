@@ -26,7 +26,8 @@ const { drover, libvirt } = site;
 const token = readFileSync(join(drover.stateDir, 'api.token'), 'utf8').trim();
 const [{ id }] = await site.untilReady(1);
 const page = await open(`${origin}/#token=${token}`);
-const charts = () => Promise.all(['Size over time', 'Time to join'].map((name) => region(page, name).innerText()));
+const charts = () =>
+  Promise.all(['Size over time', 'Time to join'].map((name) => region(page, name).innerText()));
 await region(page, 'Time to join').waitFor();
 await page.goto(`${origin}/#/workers/general-1`);
 const card = region(page, 'Console');
@@ -43,7 +44,8 @@ async function converse(word: string): Promise<void> {
 await t.test('with Follow off, the text stands still however much is written', slow, async (t) => {
   await shows(log, 'Booting');
   const file = site.paths().find((path) => path.endsWith(`${id}.console.log`));
-  const write = (word) => appendFileSync(file, Array.from({ length: 2500 }, (_, at) => `${word} ${at}\r\n`).join(''));
+  const write = (word) =>
+    appendFileSync(file, Array.from({ length: 2500 }, (_, at) => `${word} ${at}\r\n`).join(''));
   write('old');
   await shows(log, 'old 2499');
   await card.getByLabel('Follow').uncheck();
@@ -86,23 +88,30 @@ await t.test('a reason is given neither to another site nor to the read token', 
     [read, origin],
   ]) {
     const protocols = ['drover.console.v1', `drover.token.${Buffer.from(secret).toString('base64url')}`];
-    const [error] = await once(new WebSocket(`${origin}${ATTACH}?explain`, protocols, { origin: from }), 'error');
+    const [error] = await once(
+      new WebSocket(`${origin}${ATTACH}?explain`, protocols, { origin: from }),
+      'error',
+    );
     t.match(error.message, '403');
   }
 });
 
-await t.test('a lost connection is said, in the terminal and in the log, and can be made again', slow, async (t) => {
-  await drover.stop('SIGKILL');
-  await shows(card, 'Not connected: the connection to drover was lost');
-  await button(card, 'Close terminal').click();
-  await shows(card, 'The log cannot be read: the connection to drover is lost');
-  t.equal(await log.textContent(), '');
-  await drover.start();
-  await shows(log, 'MINE');
-  t.equal(await card.getByRole('alert').count(), 0);
-  await button(card, 'Open terminal').click();
-  await converse('AGAIN');
-});
+await t.test(
+  'a lost connection is said, in the terminal and in the log, and can be made again',
+  slow,
+  async (t) => {
+    await drover.stop('SIGKILL');
+    await shows(card, 'Not connected: the connection to drover was lost');
+    await button(card, 'Close terminal').click();
+    await shows(card, 'The log cannot be read: the connection to drover is lost');
+    t.equal(await log.textContent(), '');
+    await drover.start();
+    await shows(log, 'MINE');
+    t.equal(await card.getByRole('alert').count(), 0);
+    await button(card, 'Open terminal').click();
+    await converse('AGAIN');
+  },
+);
 
 await t.test('a VM that is off has no terminal', slow, async (t) => {
   await drover.cli('pause', 'general');
@@ -129,28 +138,32 @@ await t.test('while libvirt is down the log says so, and keeps its text', slow, 
   await shows(log, 'AGAIN');
 });
 
-await t.test('the charts outlast the worker and the daemon, and a settled daemon writes nothing', slow, async (t) => {
-  await site.scale(0);
-  await site.stopKubelets();
-  await site.untilGone();
-  await drover.stop();
-  await drover.start();
-  await page.goto(`${origin}/#/`);
-  await shows(region(page, 'Size over time'), /Size 0 to 1\..*Not known for/);
-  t.match((await charts())[1], /general-1.*Ready after \d.*Preparing \d.*Booting \d/s);
-  const [{ sizes, joins }] = await site.get('/v1/history');
-  t.equal(sizes.filter(({ counts }) => !counts).length, 2, 'the crash and the stop');
-  t.equal(
-    Object.values<number>(joins[0].stages).reduce((sum, took) => sum + took),
-    joins[0].total,
-  );
-  await accessible(t, page, 'the charts');
+await t.test(
+  'the charts outlast the worker and the daemon, and a settled daemon writes nothing',
+  slow,
+  async (t) => {
+    await site.scale(0);
+    await site.stopKubelets();
+    await site.untilGone();
+    await drover.stop();
+    await drover.start();
+    await page.goto(`${origin}/#/`);
+    await shows(region(page, 'Size over time'), /Size 0 to 1\..*Not known for/);
+    t.match((await charts())[1], /general-1.*Ready after \d.*Preparing \d.*Booting \d/s);
+    const [{ sizes, joins }] = await site.get('/v1/history');
+    t.equal(sizes.filter(({ counts }) => !counts).length, 2, 'the crash and the stop');
+    t.equal(
+      Object.values<number>(joins[0].stages).reduce((sum, took) => sum + took),
+      joins[0].total,
+    );
+    await accessible(t, page, 'the charts');
 
-  await sleep(3000);
-  const written = () => readFileSync(join(drover.stateDir, 'drover.db-wal')).length;
-  const before = written();
-  await page.reload();
-  await sleep(6000);
-  t.equal(written(), before);
-  t.strictSame(pageErrors, []);
-});
+    await sleep(3000);
+    const written = () => readFileSync(join(drover.stateDir, 'drover.db-wal')).length;
+    const before = written();
+    await page.reload();
+    await sleep(6000);
+    t.equal(written(), before);
+    t.strictSame(pageErrors, []);
+  },
+);

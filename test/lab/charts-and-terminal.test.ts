@@ -35,39 +35,45 @@ const page = await open(served.url());
 const requested: string[] = [];
 page.on('request', (request) => requested.push(request.url()));
 
-await t.test('a chart draws what is known, leaves the rest hatched, and says the same in words', async (t) => {
-  const sizes = region(page, 'Size over time');
-  await shows(sizes, 'Size 2 to 4. Short of Ready workers for 6h. Not known for 6h.');
-  /** What is painted in a pool's chart, at these shares of its width and of its height from the top. */
-  const painted = (index, points) =>
-    sizes
-      .locator('svg')
-      .nth(index)
-      .evaluate((svg, points) => {
-        svg.scrollIntoView({ block: 'center' });
-        const { left, top, width, height } = svg.getBoundingClientRect();
-        return points.map(([x, y]) =>
-          svg.ownerDocument.elementFromPoint(left + x * width, top + y * height).getAttribute('class').slice(6),
-        );
-      }, points);
-  const across = (y) => [0.12, 0.37, 0.62, 0.87].map((x) => [x, y]);
-  t.strictSame(await painted(0, across(0.25)), ['none', 'unknown', 'none', 'ready']);
-  t.strictSame(await painted(0, across(0.75)), ['ready', 'unknown', 'ready', 'ready']);
-  t.strictSame(await painted(1, across(0.25)), ['unknown', 'unknown', 'ready', 'unknown']);
+await t.test(
+  'a chart draws what is known, leaves the rest hatched, and says the same in words',
+  async (t) => {
+    const sizes = region(page, 'Size over time');
+    await shows(sizes, 'Size 2 to 4. Short of Ready workers for 6h. Not known for 6h.');
+    /** What is painted in a pool's chart, at these shares of its width and of its height from the top. */
+    const painted = (index, points) =>
+      sizes
+        .locator('svg')
+        .nth(index)
+        .evaluate((svg, points) => {
+          svg.scrollIntoView({ block: 'center' });
+          const { left, top, width, height } = svg.getBoundingClientRect();
+          return points.map(([x, y]) =>
+            svg.ownerDocument
+              .elementFromPoint(left + x * width, top + y * height)
+              .getAttribute('class')
+              .slice(6),
+          );
+        }, points);
+    const across = (y) => [0.12, 0.37, 0.62, 0.87].map((x) => [x, y]);
+    t.strictSame(await painted(0, across(0.25)), ['none', 'unknown', 'none', 'ready']);
+    t.strictSame(await painted(0, across(0.75)), ['ready', 'unknown', 'ready', 'ready']);
+    t.strictSame(await painted(1, across(0.25)), ['unknown', 'unknown', 'ready', 'unknown']);
 
-  await button(sizes, 'Week').click();
-  await page.reload();
-  await shows(sizes, 'Size 2 to 8.');
-  await sizes.getByText('Each change').first().press('Enter');
-  await shows(sizes, 'size 4, 2 Ready');
-  t.match(await sizes.getByRole('listitem').allInnerTexts(), [
-    /size 4, 4 Ready$/,
-    /size 4, 2 Ready$/,
-    /not known$/,
-    /size 2, 2 Ready$/,
-    /size 8, 8 Ready$/,
-  ]);
-});
+    await button(sizes, 'Week').click();
+    await page.reload();
+    await shows(sizes, 'Size 2 to 8.');
+    await sizes.getByText('Each change').first().press('Enter');
+    await shows(sizes, 'size 4, 2 Ready');
+    t.match(await sizes.getByRole('listitem').allInnerTexts(), [
+      /size 4, 4 Ready$/,
+      /size 4, 2 Ready$/,
+      /not known$/,
+      /size 2, 2 Ready$/,
+      /size 8, 8 Ready$/,
+    ]);
+  },
+);
 
 await t.test('joins are drawn to one scale, newest first', async (t) => {
   const joins = region(page, 'Time to join');
@@ -99,42 +105,45 @@ await t.test("the terminal's code is fetched only when it is opened, and again i
   t.equal(fetched().length, 2);
 });
 
-await t.test('it has colours under the strict policy, takes a long paste, and lets the keyboard go', async (t) => {
-  const [guest] = operations.guests.attachments;
-  guest.output(Buffer.from('\x1b[38;2;250;200;10mgold\x1b[0m <b>plain</b>'));
-  const styleOf = (text) =>
-    page
-      .locator('.xterm-rows')
-      .getByText(text)
-      .evaluate((span) => {
-        const { color, whiteSpace } = span.ownerDocument.defaultView.getComputedStyle(span);
-        return [color, whiteSpace];
-      });
-  t.strictSame(await styleOf('gold'), ['rgb(250, 200, 10)', 'pre']);
-  t.strictSame(await styleOf('<b>plain</b>'), ['rgb(207, 218, 228)', 'pre']);
-  const fits = await page.locator('.screen').evaluate((screen) => screen.scrollWidth <= screen.clientWidth);
-  t.match({ fits, ...guest.terminal }, { fits: true, term: 'xterm-256color' });
+await t.test(
+  'it has colours under the strict policy, takes a long paste, and lets the keyboard go',
+  async (t) => {
+    const [guest] = operations.guests.attachments;
+    guest.output(Buffer.from('\x1b[38;2;250;200;10mgold\x1b[0m <b>plain</b>'));
+    const styleOf = (text) =>
+      page
+        .locator('.xterm-rows')
+        .getByText(text)
+        .evaluate((span) => {
+          const { color, whiteSpace } = span.ownerDocument.defaultView.getComputedStyle(span);
+          return [color, whiteSpace];
+        });
+    t.strictSame(await styleOf('gold'), ['rgb(250, 200, 10)', 'pre']);
+    t.strictSame(await styleOf('<b>plain</b>'), ['rgb(207, 218, 228)', 'pre']);
+    const fits = await page.locator('.screen').evaluate((screen) => screen.scrollWidth <= screen.clientWidth);
+    t.match({ fits, ...guest.terminal }, { fits: true, term: 'xterm-256color' });
 
-  for (const key of ['l', 'Tab', 'Escape', 'Control+c', 'Control+]']) await page.keyboard.press(key);
-  t.equal(await focused(page), 'Close terminal');
-  await page.keyboard.press('Shift+Tab');
-  t.equal(await focused(page), 'Terminal input');
-  await page.evaluate(`{
+    for (const key of ['l', 'Tab', 'Escape', 'Control+c', 'Control+]']) await page.keyboard.press(key);
+    t.equal(await focused(page), 'Close terminal');
+    await page.keyboard.press('Shift+Tab');
+    t.equal(await focused(page), 'Terminal input');
+    await page.evaluate(`{
     const event = new Event('paste');
     event.clipboardData = { getData: () => 'é'.repeat(100000) };
     document.activeElement.dispatchEvent(event);
   }`);
-  await page.keyboard.press('Shift+Tab');
-  t.not(await focused(page), 'Terminal input');
-  await until('the paste', () => guest.typed.length > 100_000);
-  t.ok(guest.typed === `l\t\x1b\x03${'é'.repeat(100_000)}`);
+    await page.keyboard.press('Shift+Tab');
+    t.not(await focused(page), 'Terminal input');
+    await until('the paste', () => guest.typed.length > 100_000);
+    t.ok(guest.typed === `l\t\x1b\x03${'é'.repeat(100_000)}`);
 
-  await page.getByLabel('Screen reader').check();
-  await region(page, 'Console').getByRole('listitem').filter({ hasText: 'gold' }).waitFor();
-  await accessible(t, page, 'a terminal');
-  await button(page, 'Close terminal').press('Enter');
-  await until('the console to be let go', () => guest.closed);
-  t.equal(await focused(page), 'Open terminal');
-  await until('its styles to go', () => page.evaluate('document.adoptedStyleSheets.length === 0'));
-  t.strictSame(pageErrors, []);
-});
+    await page.getByLabel('Screen reader').check();
+    await region(page, 'Console').getByRole('listitem').filter({ hasText: 'gold' }).waitFor();
+    await accessible(t, page, 'a terminal');
+    await button(page, 'Close terminal').press('Enter');
+    await until('the console to be let go', () => guest.closed);
+    t.equal(await focused(page), 'Open terminal');
+    await until('its styles to go', () => page.evaluate('document.adoptedStyleSheets.length === 0'));
+    t.strictSame(pageErrors, []);
+  },
+);

@@ -52,7 +52,13 @@ class Daemon {
 
   create(name = 'general-1', more = {}) {
     const blank = { role: 'active', spec: null, poweredOnAt: null, joinedAt: null, failure: null };
-    const worker = { id: crypto.randomUUID(), slot: { name, pool: 'general' }, createdAt: this.now, ...blank, ...more };
+    const worker = {
+      id: crypto.randomUUID(),
+      slot: { name, pool: 'general' },
+      createdAt: this.now,
+      ...blank,
+      ...more,
+    };
     this.workers.push(worker);
     this.step(0);
     return worker;
@@ -73,7 +79,8 @@ class Daemon {
   /** As `seconds since the start: size/Ready/unknown`. */
   get sizes() {
     return this.history.sizes.map(
-      ({ time, counts }) => `${(Date.parse(time) - START) / SECOND}: ${counts ? Object.values(counts).join('/') : '?'}`,
+      ({ time, counts }) =>
+        `${(Date.parse(time) - START) / SECOND}: ${counts ? Object.values(counts).join('/') : '?'}`,
     );
   }
 }
@@ -96,7 +103,7 @@ t.test('the time that drover did not watch is unknown', async (t) => {
     'a stop': [(daemon) => [daemon.recorder.stop(daemon.now + 5 * SECOND), daemon.restart(HOUR)], 605],
     'a crash, from the last write on': [(daemon) => daemon.restart(HOUR), 0],
     'a suspended machine': [(daemon) => (daemon.now += HOUR), 600],
-    'steps that fail': [(daemon) => [daemon.recorder.loseSight(), (daemon.now += MINUTE)], 600],
+    'steps that fail': [(daemon) => daemon.recorder.loseSight(), 600],
   };
   for (const [name, [interrupt, since]] of Object.entries<[(daemon) => void, number]>(cases)) {
     const daemon = new Daemon();
@@ -150,7 +157,8 @@ t.test('a join is timed by stage, and outlasts its worker and the daemon', async
   t.equal(describeStages(first), 'Waiting 2.0s · Preparing 3.0s · Booting 40.0s · Becoming Ready 5.0s');
 
   daemon.step();
-  for (let count = 0; count < KEPT_JOINS; count++) daemon.pass(daemon.create(`general-${count}`), { readyAt: 1 });
+  for (let count = 0; count < KEPT_JOINS; count++)
+    daemon.pass(daemon.create(`general-${count}`), { readyAt: 1 });
   t.equal(daemon.history.joins.length, KEPT_JOINS);
   t.notOk(daemon.history.joins.some(({ id }) => id === first.id));
 });
@@ -174,7 +182,10 @@ t.test('a milestone that was noticed late is not passed off as its time', async 
   daemon.visible = false;
   daemon.step();
   daemon.pass(second, { readyAt: 1 });
-  t.strictSame(daemon.history.joins.map(describeOutcome), ['Ready after 1m10s', 'Ready after an unknown time']);
+  t.strictSame(daemon.history.joins.map(describeOutcome), [
+    'Ready after 1m10s',
+    'Ready after an unknown time',
+  ]);
 });
 
 t.test('a failed join counts until it turns out well, and a standby counts from its waking', async (t) => {
@@ -183,7 +194,9 @@ t.test('a failed join counts until it turns out well, and a standby counts from 
   const worker = daemon.create();
   daemon.pass(worker, { spec: 0, poweredOnAt: 1, failure: 50 });
   daemon.step();
-  t.match(daemon.history.joins, [{ outcome: 'failed', total: 51_000, stages: { booting: 50_000, starting: 0 } }]);
+  t.match(daemon.history.joins, [
+    { outcome: 'failed', total: 51_000, stages: { booting: 50_000, starting: 0 } },
+  ]);
   worker.failure = null;
   daemon.pass(worker, { joinedAt: 1, readyAt: 1 });
 
@@ -193,7 +206,10 @@ t.test('a failed join counts until it turns out well, and a standby counts from 
   daemon.step();
   standby.role = 'active';
   daemon.pass(standby, { wokenAt: 9, joinedAt: 4, readyAt: 2 });
-  t.strictSame(daemon.history.joins.map(describeOutcome), ['Ready after 54.0s', 'Ready after 6.0s, from standby']);
+  t.strictSame(daemon.history.joins.map(describeOutcome), [
+    'Ready after 54.0s',
+    'Ready after 6.0s, from standby',
+  ]);
   t.equal(describeStages(daemon.history.joins[1]), 'Booting 4.0s · Becoming Ready 2.0s');
 });
 
@@ -232,7 +248,8 @@ t.test("an earlier release's state opens whole, and keeps its format", async (t)
 
 t.test('the API lists every pool or one, and refuses one that there is not', async (t) => {
   const app = buildApi({ operations: new MemoryOperations(), log, version: '1' });
-  const pools = async (query) => (await app.inject(`/v1/history${query}`)).json().items.map(({ pool }) => pool);
+  const pools = async (query) =>
+    (await app.inject(`/v1/history${query}`)).json().items.map(({ pool }) => pool);
   t.strictSame([await pools(''), await pools('?pool=batch')], [['general', 'batch'], ['batch']]);
   t.match((await app.inject('/v1/history?pool=nope')).json(), { status: 404, reason: 'PoolNotFound' });
 });

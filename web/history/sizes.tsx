@@ -47,7 +47,8 @@ function SizeChart({ name, spans }: { name: string; spans: Span[] }) {
   const [from, to] = [spans[0]?.from ?? 0, spans.at(-1)?.to ?? 0];
   const peak = peakOf(spans);
   const x = (time: number): string => ((WIDTH * (time - from)) / (to - from)).toFixed(2);
-  const y = (count: number): number => HEIGHT - MARGIN - Math.round(((HEIGHT - 2 * MARGIN) * count * 10) / peak) / 10;
+  const y = (count: number): number =>
+    HEIGHT - MARGIN - Math.round(((HEIGHT - 2 * MARGIN) * count * 10) / peak) / 10;
   const path = (draw: (span: Span, counts: NonNullable<Span['counts']>, index: number) => string): string =>
     spans.map((span, index) => (span.counts ? draw(span, span.counts, index) : '')).join('');
   const box = (span: Span, top: number, bottom: number): string =>
@@ -61,7 +62,12 @@ function SizeChart({ name, spans }: { name: string; spans: Span[] }) {
       <div class="plot" aria-hidden="true">
         <span class="scale" data-from={peak} data-to="0" />
         {/* Its background means unknown, and what is known is painted over that. */}
-        <svg class="chart-unknown" viewBox={`0 0 ${WIDTH} ${HEIGHT}`} preserveAspectRatio="none" aria-hidden="true">
+        <svg
+          class="chart-unknown"
+          viewBox={`0 0 ${WIDTH} ${HEIGHT}`}
+          preserveAspectRatio="none"
+          aria-hidden="true"
+        >
           <path
             class="chart-none"
             d={path((span, { ready, unknown }) => box(span, 0, y(ready + unknown)) + box(span, y(0), HEIGHT))}

@@ -27,7 +27,9 @@ export function segmentsOf({ stages, total }: Join): Segment[] {
     const took = stages[stage] ?? rest;
     if (stages[stage] === null) rest = 0;
     offset += took;
-    return took > 0 ? [{ stage: stages[stage] === null ? 'unknown' : stage, offset: offset - took, took }] : [];
+    return took > 0
+      ? [{ stage: stages[stage] === null ? 'unknown' : stage, offset: offset - took, took }]
+      : [];
   });
 }
 

@@ -10,7 +10,10 @@ export interface Span {
 
 /** They cover all the time from `from` to `to`. */
 export function spansOf(sizes: readonly PoolSize[], from: number, to: number): Span[] {
-  const starts = [{ at: from, counts: null }, ...sizes.map(({ time, counts }) => ({ at: Date.parse(time), counts }))];
+  const starts = [
+    { at: from, counts: null },
+    ...sizes.map(({ time, counts }) => ({ at: Date.parse(time), counts })),
+  ];
   return starts
     .map(({ at, counts }, index) => ({ from: Math.max(at, from), to: starts[index + 1]?.at ?? to, counts }))
     .filter((span, index) => span.to > span.from || index === sizes.length);
@@ -18,7 +21,9 @@ export function spansOf(sizes: readonly PoolSize[], from: number, to: number): S
 
 /** The most workers that the chart has to show. */
 export function peakOf(spans: readonly Span[]): number {
-  const heights = spans.map(({ counts }) => (counts ? Math.max(counts.replicas, counts.ready + counts.unknown) : 0));
+  const heights = spans.map(({ counts }) =>
+    counts ? Math.max(counts.replicas, counts.ready + counts.unknown) : 0,
+  );
   return Math.max(1, ...heights);
 }
 
@@ -39,7 +44,10 @@ export function summaryOf(spans: readonly Span[]): string {
   };
   return (
     `Size ${least === most ? least : `${least} to ${most}`}.` +
-    lasting('Short of Ready workers', (counts) => counts !== null && counts.ready + counts.unknown < counts.replicas) +
+    lasting(
+      'Short of Ready workers',
+      (counts) => counts !== null && counts.ready + counts.unknown < counts.replicas,
+    ) +
     lasting('Not known', (counts) => counts === null || counts.unknown > 0)
   );
 }

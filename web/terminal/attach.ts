@@ -11,7 +11,8 @@ export type Progress = ConsoleNotice | { type: 'connecting' | 'attached' };
 const LOST = { reason: 'Lost', message: 'the connection to drover was lost' };
 const NOT_OPENED = {
   reason: 'NotOpened',
-  message: 'drover does not answer, or a proxy in front of it does not pass on WebSockets and the Host header',
+  message:
+    'drover does not answer, or a proxy in front of it does not pass on WebSockets and the Host header',
 };
 
 /** Joins a screen to a worker's serial port. Returns the function that parts them. */
@@ -28,7 +29,8 @@ export function attach(
   socket.binaryType = 'arraybuffer';
 
   function send(bytes: Uint8Array): void {
-    for (let from = 0; from < bytes.length; from += MAX_MESSAGE) socket.send(bytes.subarray(from, from + MAX_MESSAGE));
+    for (let from = 0; from < bytes.length; from += MAX_MESSAGE)
+      socket.send(bytes.subarray(from, from + MAX_MESSAGE));
   }
   const inputs = [
     terminal.onData((text) => send(new TextEncoder().encode(text))),

@@ -1,5 +1,11 @@
 // xterm.js makes <style> elements and style attributes, which the page's content security policy forbids. The policy
-// does allow what a script sets through the CSS object model, so xterm.js is given a document that does that instead.
+// does allow what a script sets through the CSS object model, so both are turned into that.
+
+// The spans of a row come from the page's own document, whichever one xterm.js is given.
+HTMLSpanElement.prototype.setAttribute = function (name, value) {
+  if (name === 'style') this.style.cssText = value;
+  else Element.prototype.setAttribute.call(this, name, value);
+};
 
 export interface StrictStyles {
   document: Document;
@@ -18,14 +24,10 @@ export function strictStyles(): StrictStyles {
   }
 
   function createElement(tag: string): HTMLElement {
-    if (tag === 'style') {
-      const sheet = adopt();
-      const set = (css: string): void => sheet.replaceSync(css);
-      return Object.defineProperty(document.createElement('template'), 'textContent', { set });
-    }
-    const element = document.createElement(tag);
-    element.setAttribute = setAttribute;
-    return element;
+    if (tag !== 'style') return document.createElement(tag);
+    const sheet = adopt();
+    const set = (css: string): void => sheet.replaceSync(css);
+    return Object.defineProperty(document.createElement('template'), 'textContent', { set });
   }
 
   return {
@@ -41,9 +43,4 @@ export function strictStyles(): StrictStyles {
       document.adoptedStyleSheets = document.adoptedStyleSheets.filter((sheet) => !sheets.has(sheet));
     },
   };
-}
-
-function setAttribute(this: HTMLElement, name: string, value: string): void {
-  if (name === 'style') this.style.cssText = value;
-  else Element.prototype.setAttribute.call(this, name, value);
 }

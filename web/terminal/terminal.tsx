@@ -6,16 +6,22 @@ import { attach, type Progress } from './attach.ts';
 import { loadScreen } from './load.ts';
 import type { Screen } from './screen.ts';
 
-const NOT_LOADED = { type: 'ended', reason: 'NotLoaded', message: "the terminal's code could not be fetched" } as const;
+const NOT_LOADED = {
+  type: 'ended',
+  reason: 'NotLoaded',
+  message: "the terminal's code could not be fetched",
+} as const;
 
 function statusOf(progress: Progress, connected: boolean): string {
   if (progress.type === 'ended') return progress.reason === 'LoggedOut' ? 'The shell has ended.' : '';
   if (!connected) return 'drover does not answer, so what you type may not arrive.';
   if (progress.type === 'notLoggedIn')
     return `No root shell: ${progress.message}. This is the plain console. Press Enter for its login prompt.`;
-  return { connecting: 'Connecting…', attached: 'Starting a root shell…', loggedIn: 'You have a root shell.' }[
-    progress.type
-  ];
+  return {
+    connecting: 'Connecting…',
+    attached: 'Starting a root shell…',
+    loggedIn: 'You have a root shell.',
+  }[progress.type];
 }
 
 interface Props {
@@ -69,7 +75,11 @@ export function Terminal({ name, unavailable, onClose }: Props) {
   return (
     <>
       {/* biome-ignore lint/a11y/useSemanticElements: it is no form */}
-      <div class="screen" role="group" aria-label={`Terminal of ${name}. Control and right bracket leaves it.`}>
+      <div
+        class="screen"
+        role="group"
+        aria-label={`Terminal of ${name}. Control and right bracket leaves it.`}
+      >
         <div ref={parent} />
       </div>
       <Refusal text={ended && ended.reason !== 'LoggedOut' ? `Not connected: ${cause}.` : ''} />

@@ -66,7 +66,11 @@ function Log({ name, children }: { name: string; children: ComponentChildren }) 
       Follow
     </label>
   );
-  const placeholder = problem ? '' : shown ? 'Nothing has been written to the console yet.' : 'Reading the log…';
+  const placeholder = problem
+    ? ''
+    : shown
+      ? 'Nothing has been written to the console yet.'
+      : 'Reading the log…';
   return (
     <Card title="Console" class="console" aside={follow}>
       <pre
@@ -83,7 +87,9 @@ function Log({ name, children }: { name: string; children: ComponentChildren }) 
         {shown?.text || placeholder}
       </pre>
       <Refusal text={problem && `The log cannot be read: ${problem}. Trying again.`} />
-      {shown?.text !== log?.text && <p class="muted note">More has been written. Turn on Follow to see it.</p>}
+      {shown?.text !== log?.text && (
+        <p class="muted note">More has been written. Turn on Follow to see it.</p>
+      )}
       {shown?.cut && (
         <p class="muted note">
           This is the end of the log. <code>drover console {name}</code> gives all of it.

@@ -41,7 +41,9 @@ const execResponse: z.ZodType<ExecResource> = named(
 const size = (usual: number) => z.coerce.number().int().min(1).max(9999).default(usual);
 const attachQuery = z.strictObject({
   force: flag.describe('Take the console from whoever has it'),
-  explain: flag.describe('Open the WebSocket even to refuse, and say why in an `ended` notice, which a browser can read'),
+  explain: flag.describe(
+    'Open the WebSocket even to refuse, and say why in an `ended` notice, which a browser can read',
+  ),
   term: z
     .string()
     .regex(/^[\w.+-]{1,64}$/, 'must be a name such as xterm-256color')
@@ -129,7 +131,9 @@ function attachRoute(app: Routes, operations: Operations, kind: Kind, server: We
       const output = (data: Buffer): void => opened && sendOutput(opened, data);
       let attachment: ConsoleAttachment;
       try {
-        attachment = await operations.guests.named(kind, request.params.name).attach({ terminal, force, output });
+        attachment = await operations.guests
+          .named(kind, request.params.name)
+          .attach({ terminal, force, output });
       } catch (error) {
         if (!explain || !(error instanceof Refusal)) throw error;
         return upgrade((webSocket) => endConsole(webSocket, error));

@@ -81,7 +81,11 @@ export class HistoryRecorder {
     const all = this.#history.pools.map(({ sizes }) => sizes);
     for (const sizes of all) sizes.splice(0, countExpired(sizes, now));
     // The busiest pool gives way, so that one which flaps does not cost the others their week.
-    for (let total = all.reduce((sum, { length }) => sum + length, 0); total > Math.max(KEPT_SIZES, all.length); total--)
+    for (
+      let total = all.reduce((sum, { length }) => sum + length, 0);
+      total > Math.max(KEPT_SIZES, all.length);
+      total--
+    )
       all.reduce((longest, each) => (each.length > longest.length ? each : longest)).shift();
   }
 }
