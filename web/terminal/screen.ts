@@ -2,7 +2,7 @@
 import { FitAddon } from '@xterm/addon-fit';
 import { Terminal } from '@xterm/xterm';
 import css from '@xterm/xterm/css/xterm.css';
-import { strictStyles } from './strict-styles.ts';
+import { withStrictStyles } from './strict-styles.ts';
 
 export interface Screen {
   terminal: Terminal;
@@ -13,11 +13,8 @@ export interface Screen {
 
 /** Ctrl-] calls `leave`, and Shift+Tab goes back as it does anywhere. The guest gets every other key. */
 export function openScreen(parent: HTMLElement, leave: () => void): Screen {
-  const styles = strictStyles();
-  styles.add(css);
   const { fontFamily, fontSize } = getComputedStyle(parent);
   const terminal = new Terminal({
-    documentOverride: styles.document,
     fontFamily,
     fontSize: Number.parseFloat(fontSize),
     theme: { background: '#0a0f14', foreground: '#cfdae4' },
@@ -38,13 +35,13 @@ export function openScreen(parent: HTMLElement, leave: () => void): Screen {
     }
     return !leaves;
   });
-  terminal.open(parent);
+  const removeStyles = withStrictStyles(css, () => terminal.open(parent));
   return {
     terminal,
     fit: () => fitter.fit(),
     dispose() {
       terminal.dispose();
-      styles.dispose();
+      removeStyles();
     },
   };
 }

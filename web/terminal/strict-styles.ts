@@ -1,46 +1,33 @@
 // xterm.js makes <style> elements and style attributes, which the page's content security policy forbids. The policy
-// does allow what a script sets through the CSS object model, so both are turned into that.
+// does allow what a script sets through the CSS object model, so both are turned into that. xterm.js's own
+// `documentOverride` would not do, since parts of it use the page's document regardless.
 
-// The spans of a row come from the page's own document, whichever one xterm.js is given.
+// It gives a row's spans their colours in this way.
 HTMLSpanElement.prototype.setAttribute = function (name, value) {
   if (name === 'style') this.style.cssText = value;
   else Element.prototype.setAttribute.call(this, name, value);
 };
 
-export interface StrictStyles {
-  document: Document;
-  add(css: string): void;
-  /** Takes every sheet off the page again. */
-  dispose(): void;
-}
-
-export function strictStyles(): StrictStyles {
+/** Adds `css`, and a sheet for each <style> that `open` makes. Returns the function that removes them all. */
+export function withStrictStyles(css: string, open: () => void): () => void {
   const sheets = new Set<CSSStyleSheet>();
-  function adopt(): CSSStyleSheet {
+  function adopt(): (text: string) => void {
     const sheet = new CSSStyleSheet();
     sheets.add(sheet);
     document.adoptedStyleSheets = [...document.adoptedStyleSheets, sheet];
-    return sheet;
+    return (text) => sheet.replaceSync(text);
   }
 
-  function createElement(tag: string): HTMLElement {
-    if (tag !== 'style') return document.createElement(tag);
-    const sheet = adopt();
-    const set = (css: string): void => sheet.replaceSync(css);
-    return Object.defineProperty(document.createElement('template'), 'textContent', { set });
+  adopt()(css);
+  const create = document.createElement.bind(document);
+  document.createElement = (tag: string) =>
+    tag === 'style' ? Object.defineProperty(create('template'), 'textContent', { set: adopt() }) : create(tag);
+  try {
+    open();
+  } finally {
+    Reflect.deleteProperty(document, 'createElement');
   }
-
-  return {
-    document: new Proxy(document, {
-      get(target, key) {
-        if (key === 'createElement') return createElement;
-        const value = Reflect.get(target, key);
-        return typeof value === 'function' ? value.bind(target) : value;
-      },
-    }),
-    add: (css) => adopt().replaceSync(css),
-    dispose() {
-      document.adoptedStyleSheets = document.adoptedStyleSheets.filter((sheet) => !sheets.has(sheet));
-    },
+  return () => {
+    document.adoptedStyleSheets = document.adoptedStyleSheets.filter((sheet) => !sheets.has(sheet));
   };
 }
