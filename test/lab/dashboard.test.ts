@@ -165,7 +165,7 @@ await t.test('the console is live, bounded and plain, and HTML stays text', asyn
   await log.press('Home');
   await page.getByRole('checkbox', { name: 'Follow', checked: false }).waitFor();
   appendFileSync(file, 'one more\r\n');
-  await shows(log, 'one more');
+  await shows(page, 'More has been written');
   t.ok((await below()) > 8, 'but not once it has been scrolled');
 
   // A denial quotes the name that was asked for.
