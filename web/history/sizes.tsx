@@ -11,7 +11,12 @@ const HEIGHT = 100;
 /** Keeps the line of the largest size, and of none, inside the picture. */
 const MARGIN = 3;
 
-const TIME = new Intl.DateTimeFormat(undefined, { weekday: 'short', hour: 'numeric', minute: '2-digit' });
+const TIME = new Intl.DateTimeFormat(undefined, {
+  month: 'short',
+  day: 'numeric',
+  hour: 'numeric',
+  minute: '2-digit',
+});
 const EXACT_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
 
 export function Sizes({ pools, until, named }: { pools: PoolHistory[]; until: number; named: boolean }) {

@@ -1,5 +1,6 @@
 import { useLive } from '../data/live.ts';
 import { RecentEvents } from '../events/recent.tsx';
+import { History } from '../history/history.tsx';
 import { Pool } from '../overview/pools.tsx';
 import { WorkersCard } from '../overview/workers-card.tsx';
 import { Card } from '../ui/card.tsx';
@@ -29,6 +30,7 @@ export function PoolPage({ name }: { name: string }) {
               </Card>
             )}
             <WorkersCard workers={own} />
+            <History pool={name} />
           </div>
           <div class="narrow">
             <PoolActions pool={pool} workers={own} />

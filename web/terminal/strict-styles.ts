@@ -21,7 +21,9 @@ export function withStrictStyles(css: string, open: () => void): () => void {
   adopt()(css);
   const create = document.createElement.bind(document);
   document.createElement = (tag: string) =>
-    tag === 'style' ? Object.defineProperty(create('template'), 'textContent', { set: adopt() }) : create(tag);
+    tag === 'style'
+      ? Object.defineProperty(create('template'), 'textContent', { set: adopt() })
+      : create(tag);
   try {
     open();
   } finally {
