@@ -1,5 +1,6 @@
 import { render } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
+import { rememberPlace } from './data/route.ts';
 import { storedToken, storeToken, takeTokenFromAddress } from './data/token.ts';
 import { Dashboard } from './shell/dashboard.tsx';
 import { SignIn } from './shell/sign-in.tsx';
@@ -27,6 +28,11 @@ function App() {
   if (token === null) return <SignIn notice={notice} onToken={setToken} />;
   return <Dashboard key={token} token={token} onSignOut={signOut} />;
 }
+
+addEventListener(
+  'click',
+  ({ target }) => target instanceof Element && target.closest('a') && rememberPlace(),
+);
 
 const root = document.getElementById('app');
 if (root) render(<App />, root);

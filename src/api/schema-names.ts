@@ -9,6 +9,7 @@ const plan = planResourceSchema.shape;
 
 const NAMES = {
   AttentionItem: status.attention.element,
+  Autoscale: resources.autoscaleResourceSchema,
   Blocker: resources.workerResourceSchema.shape.blockers.element,
   Component: resources.componentResourceSchema,
   Condition: resources.conditionSchema,

@@ -13,5 +13,6 @@ t.ok(files.includes('test/lab/dashboard.test.ts'), `${files.length} files`);
 t.jobs = 2;
 for (const view of VIEWS) {
   const options = { env: { ...process.env, DROVER_LAB_VIEW: view }, timeout: 1_200_000 };
-  for (const file of files) t.spawn(process.execPath, ['--import', 'tsx', file], options, `${file} in ${view}`);
+  for (const file of files)
+    t.spawn(process.execPath, ['--import', 'tsx', file], options, `${file} in ${view}`);
 }

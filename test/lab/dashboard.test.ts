@@ -1,57 +1,29 @@
 import '../../lab/sandbox/enter.ts';
 import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import axe from 'axe-core';
 import t from 'tap';
 import { parse } from 'yaml';
 import { kubectl, kubeGet, run, until } from '../../lab/lab.ts';
-import { startBrowser } from '../../lab/services/browser.ts';
 import { MemoryControlPlane } from '../support/fakes/memory-control-plane.ts';
+import { accessible, answer, shows, startPages, whyNot } from '../support/lab/browser.ts';
 import { startSite } from '../support/lab/site.ts';
 
 const origin = 'http://127.0.0.1:7480';
 const config = { api: { listen: '127.0.0.1:7480' }, pools: { general: { shutdownTimeout: '0s' } } };
-const [site, browser] = await Promise.all([startSite(t, { config }), startBrowser()]);
+const [site, pages] = await Promise.all([startSite(t, { config }), startPages(t)]);
 const { drover } = site;
-t.teardown(() => browser.close());
 const [full, read] = ['api.token', 'api-read.token'].map((name) =>
   readFileSync(join(drover.stateDir, name), 'utf8').trim(),
 );
 const HTML = '<img id=injected src=x onerror=alert(1)><b>bold</b>';
 
-/** Violations of the policy, uncaught errors, native dialogs and requests to anywhere else. */
-const pageErrors = [];
+const open = (address, options?) => pages.open(origin + address, options);
 let loads = 0;
-
-async function open(address, options = {}) {
-  const page = await browser.newPage(options);
-  page.setDefaultTimeout(40_000);
-  await page.exposeFunction('violated', (directive) => pageErrors.push(directive));
-  await page.addInitScript(
-    'addEventListener("securitypolicyviolation", (e) => violated(e.violatedDirective))',
-  );
-  page.on('pageerror', (error) => pageErrors.push(error.message));
-  page.on('dialog', (dialog) => pageErrors.push(dialog.message()));
-  page.on('request', (request) => request.url().startsWith(origin) || pageErrors.push(request.url()));
-  await page.goto(origin + address);
-  return page;
-}
-
-async function accessible(t, page, what) {
-  if (!(await page.evaluate('"axe" in window'))) await page.evaluate(axe.source);
-  for (const colorScheme of ['light', 'dark']) {
-    await page.emulateMedia({ colorScheme });
-    const { violations } = await page.evaluate('axe.run({ preload: false })');
-    const found = violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
-    t.strictSame(found, [], `${what}, ${colorScheme}`);
-  }
-}
 
 const page = await open('/');
 page.on('load', () => loads++);
 const region = (name, on = page) => on.getByRole('region', { name });
 const button = (name, within = page) => within.getByRole('button', { name, exact: true });
-const shows = (within, text) => within.getByText(text).first().waitFor();
 const focused = () => page.evaluate('document.activeElement.ariaLabel ?? document.activeElement.textContent');
 const size = page.getByLabel('Size of general');
 const dialog = page.getByRole('dialog');
@@ -99,7 +71,7 @@ await t.test('signing in takes the right token', async (t) => {
   await accessible(t, page, 'an empty overview');
 });
 
-await t.test('a refused size is explained, and one set meanwhile is not overwritten', async (t) => {
+await t.test('a refused size is explained, and one set meanwhile is pointed out', async (t) => {
   await size.fill('101');
   await size.press('Enter');
   await shows(page.getByRole('alert'), 'network lan has addresses for 100');
@@ -108,9 +80,9 @@ await t.test('a refused size is explained, and one set meanwhile is not overwrit
   await site.untilPhase('general-1', 'Joining');
   await site.scale(0);
   await site.untilGone();
-  await button('Scale to 3').click();
-  await shows(page.getByRole('alert'), 'has changed since it was read');
-  t.equal((await site.pool()).replicas, 0);
+  await shows(page.getByRole('alert'), 'The size was changed to 0 while you were editing it');
+  t.equal(await size.inputValue(), '3');
+  await size.fill('0');
 });
 
 await t.test('by keyboard alone: scale a pool, and watch the worker boot', async (t) => {
@@ -118,8 +90,8 @@ await t.test('by keyboard alone: scale a pool, and watch the worker boot', async
   await page.getByRole('link', { name: 'drover', exact: true }).press('Shift+Tab');
   t.equal(await focused(), 'Skip to content');
   for (const key of ['Enter', 'Tab']) await page.keyboard.press(key);
-  t.equal(await focused(), '2 warnings about the config');
-  await page.keyboard.press('Tab');
+  for (let stops = 0; stops < 5 && (await focused()) !== 'One fewer in general'; stops++)
+    await page.keyboard.press('Tab');
   t.equal(await focused(), 'One fewer in general');
   t.equal(await page.evaluate('getComputedStyle(document.activeElement).outlineStyle'), 'solid');
   for (const key of ['Tab', 'Tab', 'Enter', 'Tab', 'Enter']) await page.keyboard.press(key);
@@ -145,7 +117,7 @@ await t.test('by keyboard alone: scale a pool, and watch the worker boot', async
   );
   await button(/^Show \d+ more/).click();
   const events = await region('Recent events').innerText();
-  t.equal(events.match(/created its disk/g).length, 1, "nothing of its predecessor's");
+  t.equal(events.match(/created its disk/gi).length, 1, "nothing of its predecessor's");
   t.equal(loads, 0, 'with no reload');
 });
 
@@ -179,7 +151,7 @@ await t.test('the console is live, bounded and plain, and HTML stays text', asyn
   await kubelet.setReady(true);
 });
 
-await t.test("a worker's actions ask first, and a refusal is shown", async (t) => {
+await t.test("a worker's actions ask first, or say why they cannot be used", async (t) => {
   await button('Delete').press('Enter');
   t.equal(await focused(), 'Cancel');
   await accessible(t, page, 'a dialog');
@@ -189,13 +161,7 @@ await t.test("a worker's actions ask first, and a refusal is shown", async (t) =
 
   await button('Protect').click();
   await button('Unprotect').waitFor();
-  for (const verb of ['Replace', 'Delete']) {
-    await button(verb).click();
-    const answered = page.waitForResponse((response) => response.request().method() !== 'GET');
-    await button(verb, dialog).click();
-    t.equal((await answered).status(), 409, verb);
-    await shows(page.getByRole('alert'), 'general-1 is protected');
-  }
+  for (const verb of ['Replace', 'Delete']) t.match(await whyNot(page, verb), 'general-1 is protected', verb);
   await button('Unprotect').click();
   await button('Unprotect', dialog).click();
   await button('Protect').waitFor();
@@ -207,12 +173,11 @@ await t.test('scaling down asks, and a blocked drain comes first with its reason
   await kubectl('create', 'pdb', 'db', '--selector=app=db', '--min-available=1');
   await until('a healthy pod', async () => (await kubeGet('pdb', 'db')).status.currentHealthy === 1, 60_000);
   await page.getByRole('link', { name: 'lab', exact: true }).click();
-  for (const answer of ['Cancel', 'Scale down']) {
+  for (const verb of ['Cancel', 'Scale down']) {
     await button('One fewer in general').click();
     await button('Scale to 0').click();
-    t.equal((await site.pool()).replicas, 1, `not before "${answer}"`);
-    await button(answer, dialog).click();
-    await dialog.waitFor({ state: 'detached' });
+    t.equal((await site.pool()).replicas, 1, `not before "${verb}"`);
+    await answer(page, verb);
   }
   const first = page.getByRole('region').first();
   await shows(first, 'general-1 is stuck');
@@ -261,7 +226,7 @@ await t.test('a named token gets the size control of its own pools, and no other
   t.equal(await tab.getByRole('article', { name: 'Pool general' }).locator('button, input').count(), 0);
   await button('One more in batch', tab).click();
   await button('Scale to 1', tab).click();
-  await shows(region('Recent events', tab), 'by the token night from 127.0.0.1');
+  await shows(region('Recent events', tab), 'The token night from 127.0.0.1 asked to scale batch to 1');
   await tab.getByRole('row').getByRole('link').click();
   await region('Boot timeline', tab).waitFor();
   t.equal(await button(/Delete|Replace|Protect/, tab).count(), 0);
@@ -328,9 +293,9 @@ await t.test('a silent or lost connection is shown, and mends itself', async (t)
   await button('Delete').click();
   await dialog.getByRole('checkbox').check();
   await button('Delete', dialog).click();
-  await shows(region('Recent events'), 'DELETE /v1/workers/general-1?shrink=true, by the full token');
+  await shows(region('Recent events'), 'asked to delete general-1 and shrink its pool');
   await kubectl('delete', 'pdb', 'db');
-  await shows(page, 'There is no worker of this name');
+  await shows(page, 'This worker is gone');
   t.equal(loads, 0, 'with no reload');
 });
 
@@ -339,5 +304,5 @@ await t.test('a revoked token leads back to signing in', async (t) => {
   await drover.api('POST', '/v1/reload');
   await shows(page.getByRole('alert'), 'does not accept that token');
   t.equal(await page.evaluate('sessionStorage.length'), 0);
-  t.strictSame(pageErrors, [], 'and all along, nothing broke the policy');
+  t.strictSame(pages.pageErrors, [], 'and all along, nothing broke the policy');
 });

@@ -13,13 +13,33 @@ export type ViewChanges = Record<string, string | null>;
 
 const VIEW_CHANGED = 'viewchange';
 
+let lastOverview = '#/';
+
 export function linkTo(path: readonly string[], view: ViewChanges = {}): string {
-  const query = new URLSearchParams(Object.entries(view).flatMap(([key, value]) => (value ? [[key, value]] : [])));
+  const query = new URLSearchParams(
+    Object.entries(view).flatMap(([key, value]) => (value ? [[key, value]] : [])),
+  );
   return `#/${path.map(encodeURIComponent).join('/')}${`${query}` && `?${query}`}`;
 }
 
 export function workerLink(name: string): string {
   return linkTo(['workers', name]);
+}
+
+/** The overview, filtered and paged as the user last left it. */
+export function overviewLink(): string {
+  return lastOverview;
+}
+
+/** Call it before a link is followed, so that Back returns to the same place on the page. */
+export function rememberPlace(): void {
+  history.replaceState({ scrollY }, '');
+  if (routeOf(location.hash).path.length === 0) lastOverview = location.hash || '#/';
+}
+
+/** How far the page was scrolled when it was left, or 0 on a first visit. */
+export function rememberedPlace(): number {
+  return history.state?.scrollY ?? 0;
 }
 
 function decoded(segment: string): string {

@@ -6,6 +6,7 @@ import { counted } from '../logic/format.ts';
 import { BY_URGENCY, TONES } from '../logic/phases.ts';
 import { Badge } from '../ui/badge.tsx';
 import { SizeControl } from './size-control.tsx';
+import { SizingRules } from './sizing-rules.tsx';
 
 export function Pools() {
   const { pools } = useLive().status;
@@ -63,6 +64,7 @@ export function Pool({ pool }: { pool: PoolResource }) {
           );
         })}
       </div>
+      <SizingRules pool={pool} />
       {(!readOnly || scales.includes(name)) && <SizeControl pool={pool} />}
     </article>
   );

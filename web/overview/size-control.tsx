@@ -1,96 +1,119 @@
-import { useState } from 'preact/hooks';
+import { useId, useLayoutEffect, useState } from 'preact/hooks';
+import type { ActionPreview } from '../../src/model/formats/action-preview.ts';
 import type { PoolResource } from '../../src/model/formats/api-resources.ts';
-import { useAction } from '../data/action.ts';
 import { pathOf } from '../data/client.ts';
 import { useLive } from '../data/live.ts';
-import { counted } from '../logic/format.ts';
+import { useResize } from '../data/resize.ts';
+import { problemWithSize, sizeIn } from '../logic/size.ts';
+import { OFFLINE } from '../ui/action.tsx';
+import { Fates } from '../ui/fates.tsx';
 import { Icon } from '../ui/icon.tsx';
-import { Refusal } from '../ui/message.tsx';
-import { Question } from '../ui/question.tsx';
-
-/** `from` is the pool as the user saw it on starting, so that a change made since is not overwritten. */
-interface Draft {
-  text: string;
-  from: PoolResource;
-}
+import { Notice, Refusal } from '../ui/message.tsx';
+import { type Outcome, Question } from '../ui/question.tsx';
+import { IGNORE_REPEATS } from '../ui/repeats.ts';
 
 export function SizeControl({ pool: listed }: { pool: PoolResource }) {
   const { connected } = useLive();
-  const { refusal, send } = useAction(`${listed.generation}`);
-  const [draft, setDraft] = useState<Draft | null>(null);
-  const [asking, setAsking] = useState(false);
-  // The answer to a change comes before the snapshot that shows it.
-  const [answer, setAnswer] = useState<{ over: PoolResource; pool: PoolResource } | null>(null);
-  const pool = answer?.over.generation === listed.generation ? answer.pool : listed;
+  const { pool, text, saving, conflict, refusal, edit, save } = useResize(listed);
+  // A size that is entered during a save waits for it, since only then is it known whether the pool would shrink.
+  const [entered, setEntered] = useState<number | null>(null);
+  const [asked, setAsked] = useState<number | null>(null);
+  const [triedOffline, setTriedOffline] = useState(false);
+  useLayoutEffect(() => setTriedOffline(false), [connected]);
+  useLayoutEffect(() => {
+    if (entered === null || saving !== null) return;
+    setEntered(null);
+    if (entered < pool.replicas) setAsked(entered);
+    if (entered > pool.replicas) void save(entered);
+  }, [entered, saving]);
 
-  const { text, from } = draft ?? { text: `${pool.replicas}`, from: pool };
-  const wanted = Number(text);
-  const changed = text !== '' && wanted !== from.replicas;
-  const edit = (next: string): void => setDraft(next === `${pool.replicas}` ? null : { text: next, from });
-  const step = (by: number): void => edit(`${Math.max(0, Math.round(wanted) + by)}`);
-
-  async function scale(): Promise<void> {
-    const [path, headers] = [`${pathOf('pools', pool.name)}/scale`, { 'if-match': `"${from.generation}"` }];
-    await send(async (client) =>
-      setAnswer({ over: listed, pool: await client.call('PUT', path, { replicas: wanted }, headers) }),
-    );
-    setDraft(null);
-  }
+  const { name } = pool;
+  const id = useId();
+  const wanted = sizeIn(text);
+  const problem = problemWithSize(text, pool);
+  const changed = !problem && wanted !== (saving ?? pool.replicas);
+  const step = (by: number): void => edit(`${Math.max(0, (problem ? pool.replicas : Number(wanted)) + by)}`);
 
   function submit(event: Event): void {
     event.preventDefault();
-    if (!changed) return;
-    if (wanted < from.replicas) setAsking(true);
-    else void scale();
+    setTriedOffline(!connected);
+    if (connected && changed) setEntered(wanted ?? null);
   }
 
-  function answered(confirmed: boolean): void {
-    setAsking(false);
-    if (confirmed) void scale();
-    else setDraft(null);
+  function close(outcome: Outcome): void {
+    if (outcome === 'yes' && asked !== null) void save(asked);
+    if (outcome === 'no') edit(null);
+    setAsked(null);
   }
 
   return (
     <>
-      <form onSubmit={submit}>
-        <fieldset class="size" disabled={!connected}>
-          <div class="stepper">
-            <button type="button" aria-label={`One fewer in ${pool.name}`} onClick={() => step(-1)}>
-              <Icon name="minus" />
-            </button>
-            <input
-              type="number"
-              min={0}
-              required
-              aria-label={`Size of ${pool.name}`}
-              value={text}
-              onInput={({ currentTarget }) => edit(currentTarget.value)}
-            />
-            <button type="button" aria-label={`One more in ${pool.name}`} onClick={() => step(1)}>
-              <Icon name="plus" />
-            </button>
-          </div>
-          {/* Not disabled, which would drop the focus once it has been pressed. */}
-          <button type="submit" class={changed ? 'solid' : ''} aria-disabled={!changed}>
-            {changed ? `Scale to ${wanted}` : 'Scale'}
+      <form class="size" onSubmit={submit} onKeyDown={IGNORE_REPEATS.onKeyDown}>
+        <div class="stepper">
+          <button type="button" aria-label={`One fewer in ${name}`} onClick={() => step(-1)}>
+            <Icon name="minus" />
           </button>
-        </fieldset>
+          {/* Not of the type number, which drops a comma unseen, and so turns 2,5 into 25. */}
+          <input
+            type="text"
+            inputMode="numeric"
+            autocomplete="off"
+            aria-label={`Size of ${name}`}
+            aria-invalid={Boolean(problem)}
+            aria-describedby={id}
+            value={text}
+            onInput={({ currentTarget }) => edit(currentTarget.value)}
+          />
+          <button type="button" aria-label={`One more in ${name}`} onClick={() => step(1)}>
+            <Icon name="plus" />
+          </button>
+        </div>
+        {/* Not disabled, which would drop the focus once it has been pressed. */}
+        <button
+          type="submit"
+          class={changed ? 'solid' : ''}
+          aria-disabled={!changed || !connected}
+          aria-describedby={id}
+          title={connected ? undefined : OFFLINE}
+          {...IGNORE_REPEATS}
+        >
+          {changed ? `Scale to ${wanted}` : saving === null ? 'Scale' : 'Saving…'}
+        </button>
       </form>
-      <Refusal text={refusal} />
-      {asking && (
-        <Question
-          title={`Scale ${pool.name} down to ${wanted}?`}
-          verb="Scale down"
-          subject={`${pool.generation}`}
-          onClose={(outcome) => answered(outcome === 'yes')}
-          body={() => (
-            <p>
-              This drains and deletes {counted(from.replicas - wanted, 'worker')}. Disks that are not retained
-              are lost for good.
-            </p>
-          )}
-        />
-      )}
+      <div id={id} class="messages">
+        <Notice text={triedOffline ? OFFLINE : ''} />
+        <Notice text={conflict ? `The size was changed to ${pool.replicas} while you were editing it` : ''} />
+        {/* The field is empty for a moment whenever a number is typed over. */}
+        <Refusal text={(text && problem) || refusal} />
+      </div>
+      {asked !== null && <ScaleDown pool={pool} size={asked} onClose={close} />}
     </>
+  );
+}
+
+function ScaleDown({
+  pool,
+  size,
+  onClose,
+}: {
+  pool: PoolResource;
+  size: number;
+  onClose(outcome: Outcome): void;
+}) {
+  const path = `${pathOf('pools', pool.name)}/scale/preview?replicas=${size}`;
+  return (
+    <Question
+      title={`Scale ${pool.name} down to ${size}?`}
+      verb="Scale down"
+      subject={`${pool.generation}`}
+      preview={(client) => client.call<ActionPreview>('GET', path)}
+      onClose={onClose}
+      body={(preview) => (
+        <>
+          <Fates of={preview} />
+          {pool.autoscale && <p>Its autoscaler may change the size again.</p>}
+        </>
+      )}
+    />
   );
 }

@@ -37,10 +37,12 @@ export function WorkerTable({ workers }: { workers: readonly WorkerResource[] })
         {workers.map((worker) => (
           <tr key={worker.id}>
             <th scope="row">
-              <a href={workerLink(worker.name)}>{worker.name}</a>{' '}
-              <span class="muted" title={noteOn(worker)}>
-                <Message text={noteOn(worker)} />
-              </span>
+              <div class="named">
+                <a href={workerLink(worker.name)}>{worker.name}</a>{' '}
+                <span class="muted" title={noteOn(worker)}>
+                  <Message text={noteOn(worker)} />
+                </span>
+              </div>
             </th>
             <td>
               <PhaseBadge worker={worker} />

@@ -1,25 +1,29 @@
-import { useState } from 'preact/hooks';
-import type { Phase, WorkerResource } from '../../src/model/formats/api-resources.ts';
+import { useLayoutEffect, useRef } from 'preact/hooks';
+import type { Phase } from '../../src/model/formats/api-resources.ts';
 import { useLive } from '../data/live.ts';
+import { changeView, useRoute } from '../data/route.ts';
 import { problemOf } from '../logic/attention.ts';
 import { BY_URGENCY, TONES } from '../logic/phases.ts';
+import { matchesSearch } from '../logic/search.ts';
 import { Card } from '../ui/card.tsx';
 import { Icon } from '../ui/icon.tsx';
 import { WorkerTable } from './worker-table.tsx';
 
 const PAGE = 15;
 
-function matches({ name, pool, host, addresses }: WorkerResource, typed: string): boolean {
-  return [name, pool, host, ...addresses].some((text) =>
-    text.toLowerCase().includes(typed.trim().toLowerCase()),
-  );
-}
-
 export function Workers() {
   const { workers, readOnly, status } = useLive();
-  const [phase, setPhase] = useState<Phase | null>(null);
-  const [typed, setTyped] = useState('');
-  const [wantedPage, setPage] = useState(0);
+  const { view } = useRoute();
+  const phase = BY_URGENCY.find((name) => name === view.get('phase')) ?? null;
+  const typed = view.get('find') ?? '';
+  const wantedPage = (Number.parseInt(view.get('page') ?? '', 10) || 1) - 1;
+  const chips = useRef<HTMLFieldSetElement>(null);
+  const turned = useRef(false);
+  useLayoutEffect(() => {
+    // The pager is below the rows, so the first rows of the new page may be above the window.
+    if (turned.current) chips.current?.scrollIntoView({ block: 'nearest' });
+    turned.current = false;
+  }, [wantedPage]);
   if (workers.length === 0)
     return (
       <Card title="Workers">
@@ -32,7 +36,7 @@ export function Workers() {
       </Card>
     );
 
-  const found = workers.filter((worker) => matches(worker, typed));
+  const found = workers.filter((worker) => matchesSearch(worker, typed));
   const groups = BY_URGENCY.map((name) => ({ name, inPhase: found.filter((each) => each.phase === name) }));
   const listed = groups
     .flatMap(({ name, inPhase }) => (phase === null || phase === name ? inPhase : []))
@@ -40,10 +44,12 @@ export function Workers() {
   const pages = Math.ceil(listed.length / PAGE);
   const page = Math.max(0, Math.min(wantedPage, pages - 1));
   const shown = listed.slice(page * PAGE, (page + 1) * PAGE);
-  const filter = (nextPhase: Phase | null, nextTyped: string): void => {
-    setPhase(nextPhase);
-    setTyped(nextTyped);
-    setPage(0);
+  const filter = (nextPhase: Phase | null, nextTyped: string): void =>
+    changeView({ phase: nextPhase, find: nextTyped, page: null });
+  const turnTo = (next: number): void => {
+    if (next < 0 || next >= pages) return;
+    turned.current = true;
+    changeView({ page: next > 0 ? `${next + 1}` : null });
   };
 
   const search = (
@@ -51,14 +57,14 @@ export function Workers() {
       class="end"
       type="search"
       aria-label="Find workers"
-      placeholder="Name, host or address"
+      placeholder="Name, address or phase"
       value={typed}
       onInput={({ currentTarget }) => filter(phase, currentTarget.value)}
     />
   );
   return (
     <Card title="Workers" aside={search}>
-      <fieldset class="chips" aria-label="Phase">
+      <fieldset ref={chips} class="chips" aria-label="Phase">
         <button type="button" aria-pressed={phase === null} onClick={() => filter(null, typed)}>
           All <b>{found.length}</b>
         </button>
@@ -82,10 +88,10 @@ export function Workers() {
           <span class="muted" role="status">
             {page * PAGE + 1}–{page * PAGE + shown.length} of {listed.length}
           </span>
-          <button type="button" class="end" aria-disabled={page === 0} onClick={() => setPage(page - 1)}>
+          <button type="button" class="end" aria-disabled={page === 0} onClick={() => turnTo(page - 1)}>
             Previous
           </button>
-          <button type="button" aria-disabled={page === pages - 1} onClick={() => setPage(page + 1)}>
+          <button type="button" aria-disabled={page === pages - 1} onClick={() => turnTo(page + 1)}>
             Next
           </button>
         </nav>

@@ -1,4 +1,4 @@
-import { useId, useLayoutEffect, useState } from 'preact/hooks';
+import { useEffect, useId, useLayoutEffect, useState } from 'preact/hooks';
 import { type Request, useAction } from '../data/action.ts';
 import { useLive } from '../data/live.ts';
 import { Notice, Refusal } from './message.tsx';
@@ -34,6 +34,12 @@ export function Action<T>({ label, name, subject, unavailable, danger, question,
   const [asking, setAsking] = useState<Asking<T> | null>(null);
   const [notice, setNotice] = useState('');
   useLayoutEffect(() => setNotice(''), [state, connected]);
+  useEffect(() => {
+    // The next click dismisses it. A blur would be too early: what is being clicked would move away.
+    const dismiss = (): void => setNotice('');
+    document.addEventListener('click', dismiss, true);
+    return () => document.removeEventListener('click', dismiss, true);
+  }, []);
   const id = useId();
 
   function press(): void {
@@ -47,7 +53,8 @@ export function Action<T>({ label, name, subject, unavailable, danger, question,
   function close(outcome: Outcome): void {
     setAsking(null);
     if (outcome === 'yes') void send(request);
-    if (outcome === 'changed') setNotice(`Nothing was done: ${why || 'it changed while the question was open'}`);
+    if (outcome === 'changed')
+      setNotice(`Nothing was done: ${why || 'it changed while the question was open'}`);
   }
 
   return (
@@ -61,7 +68,6 @@ export function Action<T>({ label, name, subject, unavailable, danger, question,
         aria-describedby={why ? id : undefined}
         title={why.replaceAll('`', '') || undefined}
         onClick={press}
-        onBlur={() => setNotice('')}
         {...IGNORE_REPEATS}
       >
         {label}

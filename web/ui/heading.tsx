@@ -1,4 +1,5 @@
 import { useLayoutEffect, useRef } from 'preact/hooks';
+import { rememberedPlace } from '../data/route.ts';
 
 let arrived = false;
 
@@ -9,7 +10,7 @@ export function Heading({ text }: { text: string }) {
     document.title = `${text} · drover`;
     if (arrived) {
       heading.current?.focus({ preventScroll: true });
-      scrollTo(0, 0);
+      scrollTo(0, rememberedPlace());
     }
     arrived = true;
   }, [text]);

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { useLive } from '../data/live.ts';
+import { overviewLink } from '../data/route.ts';
 import { Heading } from './heading.tsx';
 import { Icon } from './icon.tsx';
 
@@ -7,7 +8,7 @@ import { Icon } from './icon.tsx';
 export function PageTitle({ text, children }: { text: string; children?: ComponentChildren }) {
   return (
     <>
-      <a class="back" href="#/">
+      <a class="back" href={overviewLink()}>
         <Icon name="back" />
         {useLive().status.name}
       </a>

@@ -72,7 +72,12 @@ export function Question<T>({ title, verb, preview, choices = '', body, subject,
         <button type="button" autofocus onClick={() => close('no')}>
           Cancel
         </button>
-        <button type="button" class="danger solid" aria-disabled={!armed} onClick={() => armed && close('yes')}>
+        <button
+          type="button"
+          class="danger solid"
+          aria-disabled={!armed}
+          onClick={() => armed && close('yes')}
+        >
           {verb}
         </button>
       </div>

@@ -1,70 +1,66 @@
+import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
+import type { ActionPreview } from '../../src/model/formats/action-preview.ts';
 import type { WorkerResource } from '../../src/model/formats/api-resources.ts';
-import type { Request } from '../data/action.ts';
 import { pathOf } from '../data/client.ts';
+import { useLive } from '../data/live.ts';
+import { trueConditionOf } from '../logic/phases.ts';
 import { Action } from '../ui/action.tsx';
+import { Fates } from '../ui/fates.tsx';
+import { PlannedAction } from '../ui/planned-action.tsx';
 import { RebootAndKeep } from './reboot-and-keep.tsx';
 
 export function Actions({ worker }: { worker: WorkerResource }) {
+  const { pools } = useLive().status;
   const [shrink, setShrink] = useState(false);
   const { id, name, pool, phase } = worker;
+  const path = pathOf('workers', name);
   // The name may pass to a successor while a question is open, so each request says which worker it means.
-  const request =
-    (method: string, rest: string): Request =>
-    (client) =>
-      client.call(method, pathOf('workers', name) + rest, undefined, { 'if-match': `"${id}"` });
+  const headers = { 'if-match': `"${id}"` };
   const leaving = phase === 'Draining' || phase === 'Deleting';
   const subject = `${id}/${worker.protected}/${leaving}`;
+
   const isProtected = worker.protected && `${name} is protected; unprotect it first`;
   const isDeleting = phase === 'Deleting' && `${name} is already being deleted`;
+  const isLeaving = leaving && `${name} is already being removed`;
+  const isDue = trueConditionOf(worker, 'ReplacementPending') && `${name} is already waiting to be replaced`;
+  const hasNoPool =
+    pools.some((each) => each.name === pool && each.image === null) &&
+    `${pool} has left the config, so no worker can be made for it`;
 
-  const keep = {
-    title: `Keep ${name}?`,
-    verb: 'Protect',
-    body: () => (
-      <p>
-        Its drain is called off. {pool} grows again if it had shrunk, or else loses a successor that it has
-        made.
-      </p>
-    ),
-  };
-  const unprotect = {
-    title: `Unprotect ${name}?`,
-    verb: 'Unprotect',
-    body: () => (
-      <p>A scale-down, roll or repair that its protection holds back may then remove it at once.</p>
-    ),
-  };
+  const question = (verb: string, text: ComponentChildren) => ({
+    title: `${verb} ${name}?`,
+    verb,
+    text: <p>{text}</p>,
+  });
+  const unprotect = question('Unprotect', 'A scale-down, roll or repair may then remove it.');
+  const keep = question(
+    'Protect',
+    `Its drain is called off. If ${pool} had shrunk for it, the pool grows again.`,
+  );
 
   return (
     <div class="buttons end">
       <RebootAndKeep worker={worker} />
       {!worker.standby && (
-        <Action
+        <PlannedAction
           label={worker.protected ? 'Unprotect' : 'Protect'}
           subject={subject}
           unavailable={isDeleting}
+          path={`${path}/${worker.protected ? 'unprotect' : 'protect'}`}
+          headers={headers}
           question={worker.protected ? unprotect : leaving ? keep : undefined}
-          request={request('POST', worker.protected ? '/unprotect' : '/protect')}
         />
       )}
-      <Action
+      <PlannedAction
         label="Replace"
         subject={subject}
-        unavailable={isProtected || (leaving && `${name} is already being removed`)}
-        question={{
-          title: `Replace ${name}?`,
-          verb: 'Replace',
-          body: () => (
-            <p>
-              A new worker takes its place, within the pool's rollout limits. Disks that are not retained are
-              lost for good.
-            </p>
-          ),
-        }}
-        request={request('POST', '/replace')}
+        unavailable={isProtected || isLeaving || hasNoPool || isDue}
+        path={`${path}/replace`}
+        headers={headers}
+        question={question('Replace', "This keeps to the pool's rollout limits.")}
       />
-      <Action
+      <Action<ActionPreview>
         label="Delete"
         danger
         subject={subject}
@@ -73,19 +69,21 @@ export function Actions({ worker }: { worker: WorkerResource }) {
         question={{
           title: `Delete ${name}?`,
           verb: 'Delete',
-          body: () => (
+          choices: `${shrink}`,
+          preview: (client) => client.call('GET', `${path}/delete/preview?shrink=${shrink}`),
+          body: (previewed) => (
             <>
-              <p>It is drained and deleted. Disks that are not retained are lost for good.</p>
               {!worker.standby && (
                 <label class="check">
                   <input type="checkbox" checked={shrink} onChange={() => setShrink(!shrink)} />
                   Shrink {pool} by one, so that nothing takes its place
                 </label>
               )}
+              <Fates of={previewed} />
             </>
           ),
         }}
-        request={request('DELETE', `?shrink=${shrink}`)}
+        request={(client) => client.call('DELETE', `${path}?shrink=${shrink}`, undefined, headers)}
       />
     </div>
   );

@@ -1,32 +1,27 @@
 import type { WorkerResource } from '../../src/model/formats/api-resources.ts';
+import { linkTo } from '../data/route.ts';
 import { Card } from '../ui/card.tsx';
+import { Facts } from '../ui/facts.tsx';
 
 export function Details({ worker }: { worker: WorkerResource }) {
   const date = (time: string | null): string | null => time && new Date(time).toLocaleString();
-  const facts = Object.entries({
-    Pool: worker.standby ? `${worker.pool}, as a standby` : worker.pool,
-    Host: worker.host,
-    'DNS name': worker.fqdn,
-    Addresses: worker.addresses.join('\n'),
-    Kubelet: worker.version,
-    'Out of date in': worker.outOfDate.join(', '),
-    Created: date(worker.createdAt),
-    'Certificate ends': date(worker.certificateExpiry),
-    ID: worker.id,
-  });
   return (
     <Card title="Details">
-      <dl>
-        {facts.map(
-          ([label, value]) =>
-            value && (
-              <div key={label}>
-                <dt>{label}</dt>
-                <dd>{value}</dd>
-              </div>
-            ),
-        )}
-      </dl>
+      <Facts
+        of={{
+          [worker.standby ? 'Standby of' : 'Pool']: (
+            <a href={linkTo(['pools', worker.pool])}>{worker.pool}</a>
+          ),
+          Host: <a href={linkTo(['hosts', worker.host])}>{worker.host}</a>,
+          'DNS name': worker.fqdn,
+          Addresses: worker.addresses.join('\n'),
+          Kubelet: worker.version,
+          'Out of date in': worker.outOfDate.join(', '),
+          Created: date(worker.createdAt),
+          'Certificate ends': date(worker.certificateExpiry),
+          ID: worker.id,
+        }}
+      />
     </Card>
   );
 }

@@ -1,28 +1,29 @@
-import { useEffect, useState } from 'preact/hooks';
 import type { EventResource, WorkerResource } from '../../src/model/formats/api-resources.ts';
 import { useLive } from '../data/live.ts';
+import { useQuery } from '../data/query.ts';
+import { trueConditionOf } from '../logic/phases.ts';
+import { predecessorIn } from '../logic/predecessor.ts';
 import { ownEvents } from '../logic/timeline.ts';
 import { Events } from '../ui/events.tsx';
-import { Heading } from '../ui/heading.tsx';
 import { Icon } from '../ui/icon.tsx';
+import { PageTitle } from '../ui/page-title.tsx';
 import { PhaseBadge } from '../ui/phase-badge.tsx';
 import { Actions } from './actions.tsx';
 import { Console } from './console.tsx';
 import { Details } from './details.tsx';
+import { Gone, PastFailure } from './predecessor.tsx';
 import { StatusSummary } from './status-summary.tsx';
 import { Timeline } from './timeline.tsx';
 
 export function WorkerPage({ name }: { name: string }) {
-  const { workers, readOnly, status } = useLive();
+  const { workers, readOnly } = useLive();
   const worker = workers.find((each) => each.name === name);
+  const { value: events } = useQuery(worker?.id ?? '', (client) =>
+    client.list<EventResource>(`v1/events?limit=1000&name=${encodeURIComponent(name)}`),
+  );
   return (
     <>
-      <a class="back" href="#/">
-        <Icon name="back" />
-        {status.name}
-      </a>
-      <div class="title">
-        <Heading text={name} />
+      <PageTitle text={name}>
         {worker && <PhaseBadge worker={worker} />}
         {worker?.protected && (
           <span class="badge idle">
@@ -31,35 +32,30 @@ export function WorkerPage({ name }: { name: string }) {
           </span>
         )}
         {worker && !readOnly && <Actions key={worker.id} worker={worker} />}
-      </div>
+      </PageTitle>
       {worker ? (
-        <Instance key={worker.id} worker={worker} />
+        <Instance key={worker.id} worker={worker} events={events} />
       ) : (
-        <p class="card empty" role="status">
-          <b>There is no worker of this name</b>
-          If another takes the name, it appears here.
-        </p>
+        events && <Vacant events={events} />
       )}
     </>
   );
 }
 
-function Instance({ worker }: { worker: WorkerResource }) {
-  const { client, takenAt, readOnly } = useLive();
-  const [events, setEvents] = useState<EventResource[] | null>(null);
-  useEffect(() => {
-    const newest = (list: EventResource[] | null): number => list?.at(-1)?.id ?? 0;
-    client.list<EventResource>(`v1/events?limit=1000&name=${encodeURIComponent(worker.name)}`).then(
-      (next) => setEvents((last) => (newest(next) >= newest(last) ? next : last)),
-      // The snapshot poller reports a lost connection, and the next snapshot tries again.
-      () => {},
-    );
-  }, [takenAt]);
+function Instance({ worker, events }: { worker: WorkerResource; events: EventResource[] | undefined }) {
+  const { readOnly } = useLive();
   const own = events && ownEvents(events);
-
+  const failure = events && predecessorIn(events)?.failure;
   return (
     <>
       <StatusSummary worker={worker} />
+      {failure && (
+        <PastFailure
+          title="The worker before this one failed"
+          failure={failure}
+          isLast={!trueConditionOf(worker, 'Failed')}
+        />
+      )}
       <div class="columns">
         <div class="wide">
           {own && <Timeline worker={worker} events={own} />}
@@ -70,6 +66,24 @@ function Instance({ worker }: { worker: WorkerResource }) {
           {own && <Events events={own} />}
         </div>
       </div>
+    </>
+  );
+}
+
+function Vacant({ events }: { events: EventResource[] }) {
+  const predecessor = predecessorIn(events);
+  if (!predecessor)
+    return (
+      <p class="card empty" role="status">
+        <b>There is no worker of this name</b>
+        drover's events tell of no earlier one either. If a worker takes the name, it appears here.
+      </p>
+    );
+  return (
+    <>
+      <Gone predecessor={predecessor} />
+      {predecessor.failure && <PastFailure title="Why it failed" failure={predecessor.failure} isLast />}
+      <Events events={predecessor.events} />
     </>
   );
 }

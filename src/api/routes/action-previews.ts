@@ -14,6 +14,9 @@ const WITHOUT_OPTIONS = [
   ['resumePool', 'pools/:name/resume', 'resuming the pool'],
   ['rebootWorker', 'workers/:name/reboot', 'a reboot of the worker'],
   ['keepWorker', 'workers/:name/keep', "calling off the worker's drain or replacement"],
+  ['replaceWorker', 'workers/:name/replace', 'replacing the worker'],
+  ['protectWorker', 'workers/:name/protect', 'protecting the worker'],
+  ['unprotectWorker', 'workers/:name/unprotect', "ending the worker's protection"],
   ['startHost', 'hosts/:name/start', 'starting the host'],
   ['evacuateHost', 'hosts/:name/evacuate', 'evacuating the host'],
 ] as const;
@@ -29,6 +32,21 @@ export function actionPreviewRoutes(app: Routes, operations: Operations): void {
     '/v1/pools/:name/roll/preview',
     { schema: { ...about('rollPool', 'a roll of the pool'), ...common, querystring: rollQuery } },
     ({ params, query }) => operations.previewAction({ action: 'rollPool', ...params, ...query }),
+  );
+
+  const size = z.string().regex(/^\d{1,15}$/, 'must be a whole number, 0 or more');
+  const scaleQuery = z.strictObject({ replicas: size.transform(Number).describe('The size to try') });
+  app.get(
+    '/v1/pools/:name/scale/preview',
+    { schema: { ...about('scalePool', 'another size of the pool'), ...common, querystring: scaleQuery } },
+    ({ params, query }) => operations.previewAction({ action: 'scalePool', ...params, ...query }),
+  );
+
+  const deleteQuery = z.strictObject({ shrink: flag.describe('With its pool made one smaller') });
+  app.get(
+    '/v1/workers/:name/delete/preview',
+    { schema: { ...about('deleteWorker', 'deleting the worker'), ...common, querystring: deleteQuery } },
+    ({ params, query }) => operations.previewAction({ action: 'deleteWorker', ...params, ...query }),
   );
 
   const stopQuery = z.strictObject({ force: flag.describe('With no drains') });

@@ -19,6 +19,9 @@ export type ActionPreview = z.infer<typeof actionPreviewSchema>;
 /** A request that can be previewed. `name` is that of its pool, worker or host. */
 export type ActionRequest = { name: string } & (
   | { action: 'rollPool'; all: boolean; cancel: boolean }
+  | { action: 'scalePool'; replicas: number }
+  | { action: 'deleteWorker'; shrink: boolean }
+  | { action: 'replaceWorker' | 'protectWorker' | 'unprotectWorker' }
   | { action: 'stopHost'; force: boolean }
   | { action: 'rebootPool' | 'resumePool' | 'rebootWorker' | 'keepWorker' | 'startHost' | 'evacuateHost' }
 );

@@ -136,6 +136,13 @@ export const controlPlaneResourceSchema = z.object({
   members: z.array(memberResourceSchema),
 });
 
+export const autoscaleResourceSchema = z.object({
+  by: z.enum(['drover', 'cluster-autoscaler']),
+  min: count,
+  max: count,
+  floor: count.describe('The autoscaler goes no lower now: min, or more while the schedule says so'),
+});
+
 export const poolResourceSchema = z.object({
   name: z.string(),
   replicas: count.describe('The size asked for'),
@@ -149,6 +156,7 @@ export const poolResourceSchema = z.object({
     .object({ wanted: count, current: count, parked: count })
     .optional()
     .describe('Its reserve, if it has or wants one'),
+  autoscale: autoscaleResourceSchema.optional().describe('Its limits, if it autoscales'),
   schedule: scheduleResourceSchema.optional(),
   paused: z.boolean(),
   strategy: z.enum(['replace', 'inPlace']).optional().describe('How its workers take a change'),

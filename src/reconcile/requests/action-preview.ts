@@ -1,6 +1,7 @@
 // Says what a request would do, by making it on a copy of the records and running the planner there.
 import type { ActionPreview, ActionRequest } from '../../model/formats/action-preview.ts';
 import { isStandby, type Worker } from '../../model/formats/worker.ts';
+import { hasNoSuccessor } from '../plan/placement/retained-disks.ts';
 import type { Plan } from '../plan/plan.ts';
 import { wantsReplacing } from '../plan/pool/rolling-update.ts';
 import { stallsIn } from '../plan/pool/size.ts';
@@ -10,7 +11,17 @@ import type { World } from '../world.ts';
 import { cancelRoll, keepWorker } from './call-off.ts';
 import { changeHost } from './hosts.ts';
 import { isRolled, planOnCopy } from './plan-on-copy.ts';
-import { pause, type RecordChanges, roll } from './pools-and-workers.ts';
+import {
+  combine,
+  deleteWorker,
+  pause,
+  protect,
+  type RecordChanges,
+  replaceWorker,
+  roll,
+  scale,
+  workerNamed,
+} from './pools-and-workers.ts';
 import { reboot } from './reboot.ts';
 
 type Fate = 'removes' | 'replaces' | 'restarts' | 'stops' | { why: string };
@@ -73,6 +84,11 @@ function trialOf(world: World, request: ActionRequest): Trial {
   const onHost = ({ slot }: Worker): boolean => slot.host === name;
   const itself = ({ slot }: Worker): boolean => slot.name === name;
   const plain = { force: false, cancel: false };
+  const ofWorker = (changes: RecordChanges): Trial => ({
+    changes: asIfResumed(world, workerNamed(world, name).slot.pool, changes),
+    concerns: itself,
+    fateOf: removalFate,
+  });
   switch (request.action) {
     case 'rollPool':
       return request.cancel
@@ -90,6 +106,17 @@ function trialOf(world: World, request: ActionRequest): Trial {
       return { changes: reboot(world, 'worker', name, plain), concerns: itself, fateOf: rebootFate };
     case 'keepWorker':
       return { changes: keepWorker(world, name), concerns: itself, fateOf: () => undefined };
+    case 'scalePool': {
+      const changes = asIfResumed(world, name, scale(world, name, request.replicas));
+      return { changes, concerns: inPool, fateOf: scaleFate };
+    }
+    case 'deleteWorker':
+      return ofWorker(deleteWorker(world, name, { shrink: request.shrink, force: false }));
+    case 'replaceWorker':
+      return ofWorker(replaceWorker(world, name));
+    case 'protectWorker':
+    case 'unprotectWorker':
+      return ofWorker(protect(world, name, request.action === 'protectWorker'));
     case 'stopHost':
       return { changes: changeHost(world, name, 'stop', request.force), concerns: onHost, fateOf: stopFate };
     case 'startHost':
@@ -97,6 +124,29 @@ function trialOf(world: World, request: ActionRequest): Trial {
     case 'evacuateHost':
       return { changes: changeHost(world, name, 'evacuate'), concerns: onHost, fateOf: evacuationFate };
   }
+}
+
+/** The planner chooses nobody in a paused pool, so the request is tried as if that were resumed now. */
+function asIfResumed(world: World, name: string, changes: RecordChanges): RecordChanges {
+  const pool =
+    changes.writes.findLast((write) => write.kind === 'putPool')?.pool ?? world.records.pools.get(name);
+  if (!pool?.paused) return changes;
+  const message = `${name} is paused, so this is what would happen if it were resumed now`;
+  return combine(changes, {
+    writes: [{ kind: 'putPool', pool: { ...pool, paused: false } }],
+    events: [{ type: 'Warning', kind: 'pool', name, reason: 'Paused', message }],
+  });
+}
+
+function scaleFate({ worker }: ObservedWorker, { stalls }: Plan): Fate | undefined {
+  const isTooMany = stalls.get(worker.slot.pool)?.size?.reason === 'Protected';
+  return isTooMany && worker.protected ? { why: 'it is protected' } : undefined;
+}
+
+function removalFate(observed: ObservedWorker): Fate | undefined {
+  const { removal } = observed.worker;
+  if (removal) return hasNoSuccessor(removal) ? 'removes' : 'replaces';
+  return replacementFate(observed);
 }
 
 function replacementFate(observed: ObservedWorker): Fate | undefined {
@@ -148,8 +198,8 @@ function memberFate(member: ObservedWorker, { pass }: Plan): Fate | undefined {
 
 function holdUps({ pass, stalls }: Plan, pool: string): string[] {
   if (pass.poolRecord(pool)?.paused) return [`${pool} is paused, so its workers wait until it is resumed`];
-  // The workers that a roll leaves out are among `keeps`.
+  // The workers that a roll or a scale-down leaves out are among `keeps`.
   return stallsIn(stalls.get(pool)).flatMap(({ reason, message }) =>
-    reason === 'KeptBack' ? [] : `pool ${pool}: ${message}`,
+    reason === 'KeptBack' || reason === 'Protected' ? [] : `pool ${pool}: ${message}`,
   );
 }

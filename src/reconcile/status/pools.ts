@@ -1,9 +1,10 @@
 import type { FailureInfo } from '../../common/fault.ts';
 import { pluralize } from '../../common/text.ts';
-import { sshUserOf } from '../../config/config.ts';
+import { type PoolConfig, sshUserOf } from '../../config/config.ts';
 import type { PoolResource } from '../../model/formats/api-resources.ts';
 import type { PoolRecord } from '../../model/formats/records.ts';
 import type { Plan } from '../plan/plan.ts';
+import { autoscaleFloor } from '../plan/pool/schedule.ts';
 import type { Ages } from './ages.ts';
 import { type ConditionDraft, draftCondition, withTransitionTimes } from './conditions.ts';
 import { scheduleStatus } from './schedule.ts';
@@ -39,6 +40,7 @@ export function poolStatus(
     current: workers.filter(({ conditions }) => !conditions.some(({ type }) => type === 'Absent')).length,
     upToDate: workers.filter(({ outOfDate }) => outOfDate.length === 0).length,
     ...reserve,
+    ...autoscaleStatus(pool, record),
     ...(record.schedule && { schedule: scheduleStatus(record.schedule) }),
     paused,
     strategy: pool?.rollout.strategy,
@@ -50,6 +52,12 @@ export function poolStatus(
     blockers: workers.flatMap(({ blockers }) => blockers),
     conditions: withTransitionTimes(ages, `pool/${name}`, drafts, previous?.conditions),
   };
+}
+
+function autoscaleStatus(pool: PoolConfig | undefined, record: PoolRecord): Pick<PoolResource, 'autoscale'> {
+  if (!pool?.autoscale) return {};
+  const { by, min, max } = pool.autoscale;
+  return { autoscale: { by, min, max, floor: autoscaleFloor(pool, record) } };
 }
 
 function firstStall(workers: readonly WorkerStatus[]): FailureInfo | undefined {

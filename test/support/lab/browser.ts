@@ -26,7 +26,9 @@ export async function startPages(t) {
     const page = await browser.newPage({ viewport: view.phone ? PHONE : DESKTOP, ...options });
     page.setDefaultTimeout(40_000);
     await page.exposeFunction('violated', (directive) => pageErrors.push(directive));
-    await page.addInitScript('addEventListener("securitypolicyviolation", (e) => violated(e.violatedDirective))');
+    await page.addInitScript(
+      'addEventListener("securitypolicyviolation", (e) => violated(e.violatedDirective))',
+    );
     page.on('pageerror', (error) => pageErrors.push(error.message));
     page.on('dialog', (dialog) => pageErrors.push(dialog.message()));
     const { origin } = new URL(url);
@@ -40,7 +42,8 @@ export async function startPages(t) {
 type Within = Page | Locator;
 
 export const region = (within: Within, name: string | RegExp) => within.getByRole('region', { name });
-export const button = (within: Within, name: string | RegExp) => within.getByRole('button', { name, exact: true });
+export const button = (within: Within, name: string | RegExp) =>
+  within.getByRole('button', { name, exact: true });
 export const shows = (within: Within, text: string | RegExp) =>
   within.getByText(text).filter({ visible: true }).first().waitFor();
 export const focused = (page: Page) =>
@@ -73,6 +76,8 @@ export async function accessible(t, page: Page, what: string): Promise<void> {
     const found = violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
     t.strictSame(found, [], `${what}, ${colorScheme ?? 'light'}`);
   }
-  const beyond = await page.evaluate('document.documentElement.scrollWidth - document.documentElement.clientWidth');
+  const beyond = await page.evaluate(
+    'document.documentElement.scrollWidth - document.documentElement.clientWidth',
+  );
   t.equal(beyond, 0, `${what} fits the window`);
 }
