@@ -32,11 +32,25 @@ export function useConsole(name: string): { log: Log | undefined; problem: strin
         setLog((last) => (next.text || !last ? next : last));
       }, DRAW_EVERY);
     };
+    const path = `${pathOf('workers', name)}/console`;
+    // Firefox shows nothing of an answer before its first byte, so only one that ends can tell that the log is empty.
+    const probe = setTimeout(async () => {
+      if (opened) return;
+      let whole = '';
+      try {
+        await client.stream(path, 'text/plain', signal, (piece) => (whole += piece));
+        if (whole === '') receive('');
+      } catch {
+        // The stream fails too, and reports it.
+      }
+    }, SECOND);
     try {
-      await client.stream(`${pathOf('workers', name)}/console?follow=true`, 'text/plain', signal, receive);
+      await client.stream(`${path}?follow=true`, 'text/plain', signal, receive);
     } catch (error) {
       // A stream that breaks off cannot say why. The answer to the next request does.
       if (!signal.aborted) setProblem(opened ? 'the stream from drover broke off' : errorMessageOf(error));
+    } finally {
+      clearTimeout(probe);
     }
   }
 
