@@ -41,10 +41,14 @@ await site.untilReady(6);
 await site.scale(2, 'batch');
 await site.untilPhase('batch-2', 'Joining');
 
-const page = await browser.newPage({ viewport: { width: 1280, height: 880 }, deviceScaleFactor: 1.25 });
+const width = 1280;
+const page = await browser.newPage({ viewport: { width, height: 880 }, deviceScaleFactor: 1.25 });
 const token = readFileSync(join(site.drover.stateDir, 'api.token'), 'utf8').trim();
 await page.goto(`http://127.0.0.1:7480/#token=${token}`);
 await page.getByRole('row', { name: /batch-2/ }).waitFor();
-await page.screenshot({ path: join(checkout, 'docs/images/dashboard.png') });
+// The picture ends below the chart of the pools' sizes.
+const chart = await page.getByRole('region', { name: 'Size over time' }).boundingBox();
+const clip = { x: 0, y: 0, width, height: Math.ceil((chart?.y ?? 0) + (chart?.height ?? 0)) + 12 };
+await page.screenshot({ path: join(checkout, 'docs/images/dashboard.png'), fullPage: true, clip });
 await browser.close();
 process.exit();

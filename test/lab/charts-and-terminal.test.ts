@@ -103,6 +103,8 @@ await t.test("the terminal's code is fetched only when it is opened, and again i
   await button(page, 'Connect again').click();
   await shows(page, 'You have a root shell.');
   t.equal(fetched().length, 2);
+  // Firefox reports the load that was made to fail.
+  if (pageErrors[0]?.includes('terminal.js')) pageErrors.shift();
 });
 
 await t.test(
