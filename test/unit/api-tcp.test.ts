@@ -50,7 +50,8 @@ t.test('every route but health needs a token, and the read-only one changes noth
   t.ok(routes.length > 20, `${routes.length} routes`);
   const before = JSON.stringify([operations.pools(), operations.workers()]);
   for (const [method, template] of routes) {
-    const path = template.replace('{name}', template.includes('pools') ? 'general' : 'general-1');
+    const query = template.endsWith('/scale/preview') ? '?replicas=1' : '';
+    const path = template.replace('{name}', template.includes('pools') ? 'general' : 'general-1') + query;
     const statuses = [];
     for (const token of [undefined, `${full.slice(1)}0`, read])
       statuses.push((await call(method, path, token)).status);
