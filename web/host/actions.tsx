@@ -32,7 +32,10 @@ export function HostActions({
       verb: skipsDrains ? 'Stop with no drain' : 'Stop',
       text: (
         <>
-          <p>Its workers are drained first, and stay off until it is started. The host itself stays on.</p>
+          <p>
+            Its workers {skipsDrains ? 'go down with their pods' : 'are drained first'}, and stay off until it
+            is started. The host itself stays on.
+          </p>
           <label class="check">
             <input type="checkbox" checked={skipsDrains} onChange={() => setSkipsDrains(!skipsDrains)} />
             Skip the drains, whatever disruption budgets say

@@ -37,7 +37,7 @@ function Value({ text, tone }: { text: string | undefined; tone: 'bad' | 'good' 
 export function Sizes({ sizes = [] }: Pick<PlanResource, 'sizes'>) {
   const lines = sizes.map((size) => ({
     name: size.pool,
-    message: `${size.live} now, ${size.file} in the file: ${fateOf(size)}`,
+    message: `${size.live} now, ${size.file} in the file; ${fateOf(size)}`,
   }));
   return <Lines title="Sizes that differ from the file" lines={lines} />;
 }
@@ -56,7 +56,7 @@ export function Lines({
       <ol class="rows">
         {shown.map(({ name, message }) => (
           <li key={`${name}/${message}`}>
-            <b>{name}</b> <Message text={message} />
+            <b>{name}:</b> <Message text={message} />
           </li>
         ))}
       </ol>

@@ -30,12 +30,12 @@ export function PoolPage({ name }: { name: string }) {
               </Card>
             )}
             <WorkersCard workers={own} />
-            <History pool={name} />
           </div>
           <div class="narrow">
             <PoolActions pool={pool} workers={own} />
           </div>
           <div class="wide">
+            <History pool={name} />
             <RecentEvents about={{ kind: 'pool', name }} />
           </div>
         </div>

@@ -3,11 +3,13 @@ import { Icon } from './icon.tsx';
 import { Message } from './message.tsx';
 import { Names } from './names.tsx';
 
+const DISKS_LOST = 'Disks that are not retained are lost for good.';
+
 const FATES = {
-  removes: ['Deleted', 'Drained and deleted. Disks that are not retained are lost for good.'],
-  replaces: ['Replaced', 'Drained and replaced by new ones. Disks that are not retained are lost for good.'],
-  restarts: ['Restarted', 'Drained and restarted, with their disks kept.'],
-  stops: ['Powered off', 'Powered off, with their disks kept.'],
+  removes: ['Deleted', `drover would drain and delete these. ${DISKS_LOST}`],
+  replaces: ['Replaced', `drover would drain these and replace them with new ones. ${DISKS_LOST}`],
+  restarts: ['Restarted', 'drover would drain and restart these. They keep their disks.'],
+  stops: ['Powered off', 'drover would power these off. They keep their disks.'],
 } as const;
 
 /** What the planner says would become of which workers. */
@@ -19,7 +21,7 @@ export function Fates({ of }: { of: Partial<ActionPreview> }) {
   });
   const kept = [...new Set(keeps.map(({ why }) => why))].map((why) => ({
     label: `Left as it is, since ${why}`,
-    text: `Left as it is, since ${why}.`,
+    text: `drover would leave each of these as it is, since ${why}.`,
     names: keeps.flatMap((each) => (each.why === why ? each.name : [])),
   }));
   return (
