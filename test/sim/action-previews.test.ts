@@ -165,3 +165,35 @@ await t.test('what the planner would only start again is not called off', async 
   ask(sim, (world) => requests.deleteWorker(world, 'w-1', { shrink: false, force: true }));
   t.throws(keep, /already being removed/);
 });
+
+await t.test(
+  'a scale-down names those that go, even in a paused pool, and those that are protected',
+  async (t) => {
+    const sim = await running(new Simulation(), 3);
+    const gone = watch(sim);
+    ask(sim, (world) => requests.protect(world, 'w-6', true));
+    const scale = (replicas) => foresee(sim, { action: 'scalePool', name: 'w', replicas });
+    const keeps = [{ name: 'w-6', why: 'it is protected' }];
+    t.strictSame(scale(0), { ...NOTHING, removes: ['w-1', 'w-5'], keeps });
+    ask(sim, (world) => requests.pause(world, 'w', true));
+    t.match(scale(2), { removes: ['w-5'], warnings: [/is paused/] });
+    t.ok(sim.records.pools.get('w').paused, 'and changes nothing');
+    ask(sim, (world) => requests.scale(world, 'w', 2));
+    ask(sim, (world) => requests.pause(world, 'w', false));
+    await converge(sim, 2);
+    t.strictSame(gone().gone, ['w-5']);
+  },
+);
+
+await t.test('protecting a worker that is draining names the successor that then goes', async (t) => {
+  const sim = await running(new Simulation(), 1);
+  t.strictSame(foresee(sim, { action: 'replaceWorker', name: 'w-1' }), { ...NOTHING, replaces: ['w-1'] });
+  blockDrain(sim, 'w-1');
+  ask(sim, (world) => requests.deleteWorker(world, 'w-1', { shrink: false, force: false }));
+  await sim.run(5 * MINUTE);
+  const gone = watch(sim);
+  t.strictSame(foresee(sim, { action: 'protectWorker', name: 'w-1' }), { ...NOTHING, removes: ['w-5'] });
+  ask(sim, (world) => requests.protect(world, 'w-1', true));
+  await converge(sim, 1);
+  t.strictSame(gone().gone, ['w-5']);
+});
