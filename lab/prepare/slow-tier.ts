@@ -41,6 +41,12 @@ const prerequisites: Record<string, (() => void)[]> = {
     () => buildDeb(NEXT_VERSION),
     releasedTarball,
   ],
+  recipes: [
+    () => installKubernetes(previousKubernetesVersion),
+    () => buildDeb(),
+    () => buildDeb(NEXT_VERSION),
+  ],
+  'recipes-control-plane': [() => installKubernetes(previousKubernetesVersion), () => buildDeb()],
   'deb-guide': [() => buildDeb()],
   'stock-host': [() => buildStockHost('apparmor'), () => buildDeb()],
   'node-versions': Object.values(NODE_VERSIONS).map((version) => () => sqliteAddon(version)),

@@ -14,6 +14,8 @@ const PATH = '/usr/local/bin:/opt/node/bin:/usr/sbin:/usr/bin';
 export class SystemdContainer extends Service {
   /** Its `/`, as the test sees it. */
   readonly root: string;
+  /** How long a program inside may run, in milliseconds. */
+  timeout = 180_000;
 
   constructor() {
     const root = scratch('machine');
@@ -35,12 +37,12 @@ export class SystemdContainer extends Service {
 
   /** Runs a program inside, as root. A failing status is an outcome, not an error. */
   attempt(...command: string[]): Promise<CommandResult> {
-    return attempt('nsenter', this.#nsenterArguments(command), { timeout: 180_000 });
+    return attempt('nsenter', this.#nsenterArguments(command), { timeout: this.timeout });
   }
 
   /** Runs a program inside, as root, and gives its output. */
   run(...command: string[]): Promise<string> {
-    return run('nsenter', this.#nsenterArguments(command), { timeout: 180_000 });
+    return run('nsenter', this.#nsenterArguments(command), { timeout: this.timeout });
   }
 
   /** Installs a tarball, by default the checkout's, with `npm install --global`. Gives its path. */
