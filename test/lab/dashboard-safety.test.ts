@@ -175,7 +175,10 @@ await t.test('a size that is entered during a slow save follows it', async (t) =
 
 await t.test('what would be refused is not offered, and says why', async (t) => {
   await page.goto(api.at('/workers/general-1'));
-  await button(page, 'Protect').dblclick({ delay: 40 });
+  await button(page, 'Protect').click();
+  // The second half of a double click may find that the button has become its opposite.
+  await button(page, 'Unprotect').click({ trial: true });
+  await button(page, 'Unprotect').dispatchEvent('click', { detail: 2 });
   for (const verb of ['Delete', 'Replace']) t.match(await whyNot(page, verb), 'general-1 is protected', verb);
   await accessible(t, page, 'a reason');
   await change('general-1', { protected: false, phase: 'Draining' });
