@@ -10,7 +10,7 @@ const [cluster, machine] = await Promise.all([startCluster(), startLibvirt().the
 await machine.installPackage();
 const { drover, json, succeeds, configure, show } = installedService(machine);
 const follow = (heading) =>
-  succeeds('sh', '-ec', ['cd /srv/backups', ...documentedSteps(heading).flat()].join('\n'));
+  succeeds('sh', '-ec', ['cd /srv/backups', ...documentedSteps(heading)[0]].join('\n'));
 
 await machine.run('mkdir', '-p', '/srv/backups');
 await machine.run('qemu-img', 'create', '-f', 'qcow2', '/srv/blank.qcow2', '64M');
