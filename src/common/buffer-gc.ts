@@ -14,6 +14,8 @@ let collect: ((options: { type: 'minor' | 'major' }) => void) | undefined;
 export async function withBufferGc<T>(work: () => Promise<T>): Promise<T> {
   if (!collect) {
     setFlagsFromString('--expose-gc');
+    // Or a minor collection would seem to have freed nothing, and a major one, which costs far more, would follow.
+    setFlagsFromString('--no-concurrent-array-buffer-sweeping');
     collect = runInNewContext('gc');
   }
   const externalMemory = (): number => getHeapStatistics().external_memory;

@@ -26,6 +26,7 @@ import { changeDomain } from './domain/change.ts';
 import * as domains from './domain/lifecycle.ts';
 import { setFilter } from './domain/set-filter.ts';
 import { pingStandby, save } from './domain/standby.ts';
+import { MAX_STARTS } from './helper-process/protocol.ts';
 import { checkNeeds } from './host-needs.ts';
 import { deleteNatNetwork, ensureNatNetwork } from './nat/lifecycle.ts';
 import { deleteImageVolumes, importImage, isImageInUse } from './storage/base-images.ts';
@@ -42,6 +43,8 @@ export class LibvirtHost implements Hypervisor {
   readonly #scripts: GuestScripts;
   readonly #consoles: Consoles;
   readonly #imports = new Map<string, { done: Promise<void>; abort: () => void }>();
+  /** The domains that wait for their turn to be powered on, and have not been tried along with an earlier one. */
+  readonly #queuedStarts = new Set<string>();
 
   constructor(options: HostOptions) {
     this.#connection = new HostConnection(options);
@@ -196,7 +199,14 @@ export class LibvirtHost implements Hypervisor {
   }
 
   powerOn(id: string): Promise<void> {
-    return this.#changeDomain(id, (cache) => domains.start(cache, id));
+    this.#queuedStarts.add(id);
+    const start = async (cache: HostCache): Promise<void> => {
+      const batch = this.#queuedStarts.has(id) ? [...this.#queuedStarts].slice(0, MAX_STARTS) : [];
+      for (const each of batch) this.#queuedStarts.delete(each);
+      if (batch.length > 1) await domains.startTogether(cache, batch);
+      await domains.start(cache, id);
+    };
+    return this.#changeDomain(id, start).finally(() => this.#queuedStarts.delete(id));
   }
 
   shutdown(id: string): Promise<void> {

@@ -1,14 +1,22 @@
 import { type ChildProcess, fork } from 'node:child_process';
+import type { Writable } from 'node:stream';
 import { Fault } from '../../common/fault.ts';
 import { SerialQueue } from '../../common/serial-queue.ts';
 import { formatDuration, MINUTE, SECOND } from '../../common/units.ts';
 import type { HostSettings } from '../../model/ports/host.ts';
 import type { HelperOperations } from '../helper-process/operations.ts';
-import type { HelperReply, LibvirtEvent, StreamData } from '../helper-process/protocol.ts';
+import {
+  type HelperReply,
+  type LibvirtEvent,
+  MAX_STARTS,
+  type StreamData,
+  UPLOAD_FD,
+} from '../helper-process/protocol.ts';
 import { connectionAdvice, isLocalUri, LIBVIRT_DAEMON, modularDaemonIn, withReadableKeyfile } from './uri.ts';
 
 type OperationArguments<Name extends keyof HelperOperations> =
   Parameters<HelperOperations[Name]> extends [unknown, ...infer Rest] ? Rest : never;
+type OperationResult<Name extends keyof HelperOperations> = Awaited<ReturnType<HelperOperations[Name]>>;
 
 const DEADLINE = 45 * SECOND;
 /** A host that is off does not refuse the connection, and TCP would retry for minutes. */
@@ -16,9 +24,11 @@ const REMOTE_OPEN_DEADLINE = 15 * SECOND;
 /** These operations may have to write or read a guest's memory, or an image, on a slow disk, or to refilter every NIC. */
 const SLOW_OPERATIONS = new Set([
   'start',
+  'tryStarting',
   'save',
   'destroy',
   'send',
+  'sendPiped',
   'endUpload',
   'deleteVolume',
   'defineFilter',
@@ -62,9 +72,18 @@ function forkHelper(): ChildProcess {
   const fromSource = import.meta.url.endsWith('.ts');
   const program = new URL(fromSource ? '../helper-process/main.ts' : 'libvirt-helper.js', import.meta.url);
   return fork(program, [String(process.pid)], {
-    execArgv: ['--max-semi-space-size=1', ...(fromSource ? ['--import', import.meta.resolve('tsx')] : [])],
+    // It only passes calls on, so it has no use for optimised code or for V8's threads.
+    execArgv: [
+      '--max-semi-space-size=1',
+      '--no-opt',
+      '--single-threaded',
+      '--v8-pool-size=1',
+      ...(fromSource ? ['--import', import.meta.resolve('tsx')] : []),
+    ],
+    // One thread sits in libvirt's event loop.
+    env: { ...process.env, UV_THREADPOOL_SIZE: String(MAX_STARTS + 1) },
     serialization: 'advanced',
-    stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+    stdio: ['ignore', 'ignore', 'pipe', 'ipc', 'pipe'],
     // Detached from the terminal: Ctrl-C is for the daemon, and ssh must not prompt.
     detached: true,
   });
@@ -97,6 +116,8 @@ export class LibvirtClient {
     this.#child.stderr?.on('data', (text) => {
       stderrError = /^\w*Error: .*/m.exec(String(text))?.[0] ?? stderrError;
     });
+    // A write fails only when the helper has gone, and its exit tells why.
+    this.#child.stdio?.[UPLOAD_FD]?.on('error', () => {});
     this.#child.on('message', (message: HelperReply | LibvirtEvent | StreamData) => {
       if ('domain' in message) onEvent?.(message);
       else if ('data' in message) onData?.(message.data);
@@ -139,8 +160,18 @@ export class LibvirtClient {
   call<Name extends keyof HelperOperations>(
     operation: Name,
     ...args: OperationArguments<Name>
-  ): Promise<ReturnType<HelperOperations[Name]>> {
-    return this.#request(operation, args) as Promise<ReturnType<HelperOperations[Name]>>;
+  ): Promise<OperationResult<Name>> {
+    return this.#request(operation, args) as Promise<OperationResult<Name>>;
+  }
+
+  /** Adds to an upload. A number stands for that many zeros. After a failure, this client is fit for no other upload. */
+  sendSparse(channel: bigint, chunks: readonly (Buffer | number)[]): Promise<void> {
+    const pipe = this.#child.stdio[UPLOAD_FD] as Writable;
+    for (const chunk of chunks) if (typeof chunk !== 'number') pipe.write(chunk);
+    const parts = chunks.map((chunk) =>
+      typeof chunk === 'number' ? { zeros: chunk } : { bytes: chunk.length },
+    );
+    return this.call('sendPiped', channel, parts);
   }
 
   /** Kills the helper and fails every call. Gives the first cause, which may be an earlier one. */

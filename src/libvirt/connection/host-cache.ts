@@ -24,6 +24,9 @@ import {
 import { type LibvirtClient, LibvirtError } from './client.ts';
 import { type HostInfo, isShuttingDown } from './host-info.ts';
 
+/** Domains read in one call: few enough that other calls get their turn. */
+const DOMAIN_BATCH_SIZE = 16;
+
 export interface HostContext {
   installation: string;
   host: HostSettings;
@@ -80,15 +83,23 @@ export class HostCache {
   async readDomains(uuids: Iterable<string>): Promise<void> {
     // Checked first, so that a worker stopped by the host's shutdown is never reported without that cause.
     this.#shuttingDown = await isShuttingDown(this.context.host.uri);
-    for (const uuid of new Set(uuids)) await this.readDomain(uuid);
+    const unread = [...new Set(uuids)];
+    while (unread.length > 0) await this.#readDomainBatch(unread.splice(0, DOMAIN_BATCH_SIZE));
   }
 
   async readDomain(uuid: string): Promise<DomainInfo | undefined> {
-    const { client, installation } = this.context;
-    const raw = await client.call('readDomain', uuid);
-    if (raw) this.#domains.set(uuid, toDomainInfo(installation, uuid, raw, this.#domains.get(uuid)));
-    else this.#domains.delete(uuid);
+    await this.#readDomainBatch([uuid]);
     return this.#domains.get(uuid);
+  }
+
+  async #readDomainBatch(uuids: readonly string[]): Promise<void> {
+    const { client, installation } = this.context;
+    const found = await client.call('readDomains', uuids);
+    for (const [index, uuid] of uuids.entries()) {
+      const raw = found[index];
+      if (raw) this.#domains.set(uuid, toDomainInfo(installation, uuid, raw, this.#domains.get(uuid)));
+      else this.#domains.delete(uuid);
+    }
   }
 
   async readNetworks(): Promise<void> {

@@ -94,6 +94,21 @@ export async function start(cache: HostCache, id: string): Promise<void> {
   if (!domain.autostart) await client.call('setAutostart', id, true);
 }
 
+/**
+ * Boots side by side those of these domains that need nothing else first. Most of a start is spent waiting for QEMU.
+ * `start` must still follow for each: it deals with the others, and gives the reason for a failure.
+ */
+export async function startTogether(cache: HostCache, ids: readonly string[]): Promise<void> {
+  const isStartable = async (id: string): Promise<boolean> => {
+    const { state } = await requireDomain(cache, id);
+    await requireCompleteBaseImage(cache, id);
+    return state === 'off';
+  };
+  const startable: string[] = [];
+  for (const id of ids) if (await isStartable(id).catch(() => false)) startable.push(id);
+  if (startable.length > 1) await cache.context.client.call('tryStarting', startable);
+}
+
 /** A base image that was deleted by hand may be only partly reimported. */
 async function requireCompleteBaseImage(cache: HostCache, id: string): Promise<void> {
   const { pool, names } = cache;

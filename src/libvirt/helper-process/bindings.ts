@@ -1,3 +1,4 @@
+import { promisify } from 'node:util';
 import koffi from 'koffi';
 import type { Unreadable } from './protocol.ts';
 
@@ -90,6 +91,7 @@ export const domain = {
   metadata: bind<string>('owned virDomainGetMetadata(void *, int, str, uint)'),
   setMetadata: bind('int virDomainSetMetadata(void *, int, str, str, str, uint)'),
   start: bind('int virDomainCreate(void *)'),
+  startOnAnotherThread: promisify<Handle, number>(libvirt.func('int virDomainCreate(void *)').async),
   save: bind('int virDomainManagedSave(void *, uint)'),
   openChannel: bind('int virDomainOpenChannel(void *, str, void *, uint)'),
   openConsole: bind('int virDomainOpenConsole(void *, str, void *, uint)'),

@@ -93,10 +93,15 @@ export function withDomain<T>(host: Handle, uuid: string, use: (handle: Handle) 
   return withHandle(domain, domain.find(host, uuid), use);
 }
 
+function readDomain(host: Handle, uuid: string): RawDomain | null {
+  return nullOnError(ERROR.noDomain, () => withDomain(host, uuid, (handle) => read(host, handle)));
+}
+
 export const domainOperations = {
   listDomains: (host: Handle): string[] => listAll(domain, host, 0, uuidOf),
-  readDomain: (host: Handle, uuid: string): RawDomain | null =>
-    nullOnError(ERROR.noDomain, () => withDomain(host, uuid, (handle) => read(host, handle))),
+  readDomain,
+  readDomains: (host: Handle, uuids: readonly string[]): (RawDomain | null)[] =>
+    uuids.map((uuid) => readDomain(host, uuid)),
   uuidOfName: (host: Handle, name: string): string | null =>
     nullOnError(ERROR.noDomain, () => withHandle(domain, domain.findByName(host, name), uuidOf)),
   /** The persistent XML, including passwords, so that redefining the domain loses nothing. */
@@ -111,6 +116,14 @@ export const domainOperations = {
   setAutostart: (host: Handle, uuid: string, on: boolean): number =>
     withDomain(host, uuid, (handle) => domain.setAutostart(handle, Number(on))),
   start: (host: Handle, uuid: string): number => withDomain(host, uuid, domain.start),
+  /** Starts them side by side, and reports no failure: libvirt's error stays on the thread that made the call. */
+  async tryStarting(host: Handle, uuids: readonly string[]): Promise<void> {
+    const start = async (uuid: string): Promise<void> => {
+      const handle = domain.find(host, uuid);
+      await domain.startOnAnotherThread(handle).finally(() => domain.free(handle));
+    };
+    await Promise.allSettled(uuids.map(start));
+  },
   save: (host: Handle, uuid: string): number => withDomain(host, uuid, (handle) => domain.save(handle, 0)),
   /** The stream lasts until `closeChannel`, or the helper's end. */
   openChannel: (host: Handle, uuid: string, name: string): Handle =>

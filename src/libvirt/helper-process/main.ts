@@ -41,10 +41,11 @@ function open(uri: string, keepAlive: boolean): void {
   runEvents();
 }
 
-function handleRequest({ operation, args }: HelperRequest): HelperReply {
+async function handleRequest({ operation, args }: HelperRequest): Promise<HelperReply> {
   try {
     if (operation === 'open') return { result: open(String(args[0]), Boolean(args[1])) };
-    return { result: Reflect.apply(operations[operation as keyof HelperOperations], null, [host, ...args]) };
+    const call = operations[operation as keyof HelperOperations];
+    return { result: await Reflect.apply(call, null, [host, ...args]) };
   } catch (error) {
     return {
       error: { code: error instanceof NativeError ? error.code : 0, message: (error as Error).message },
@@ -56,8 +57,8 @@ function handleRequest({ operation, args }: HelperRequest): HelperReply {
 prctl(SET_PARENT_DEATH_SIGNAL, SIGKILL, 0, 0, 0);
 if (process.ppid !== Number(process.argv[2])) killSelf();
 
-process.on('message', (request: HelperRequest) => {
-  const reply = handleRequest(request);
+process.on('message', async (request: HelperRequest) => {
+  const reply = await handleRequest(request);
   // A lost connection must not pass for an error of the domain or volume that was being read.
   if (host && connection.alive(host) === 0) killSelf();
   else process.send?.(reply);

@@ -26,6 +26,15 @@ export const MARK_NAMESPACE = 'urn:drover:mark';
 /** Each NIC in a domain's XML, as libvirt writes it. */
 export const INTERFACE = /<interface type=.*?<\/interface>/gs;
 
+/** The most domains that a helper starts side by side. libvirt serves five calls of one client at a time. */
+export const MAX_STARTS = 4;
+
+/** The helper's descriptor for the bytes of an upload. A message would copy each of them four times. */
+export const UPLOAD_FD = 4;
+
+/** Part of an upload: so many bytes from `UPLOAD_FD`, which must fit in one libvirt packet, or so many zeros. */
+export type UploadPart = { bytes: number } | { zeros: number };
+
 export interface HelperRequest {
   operation: string;
   args: unknown[];

@@ -1,3 +1,4 @@
+import { readSync } from 'node:fs';
 import {
   type Handle,
   listAll,
@@ -10,7 +11,7 @@ import {
   volume,
   withHandle,
 } from './bindings.ts';
-import { ERROR, type Unreadable } from './protocol.ts';
+import { ERROR, type Unreadable, UPLOAD_FD, type UploadPart } from './protocol.ts';
 
 const POOL_RUNNING = 2;
 const ACTIVE_FILE_POOLS = (1 << 1) | (1 << 6) | (1 << 7) | (1 << 8);
@@ -48,13 +49,28 @@ function readVolume(parent: Handle, name: string): string {
   return alike || withHandle(volume, volume.find(parent, name), describe);
 }
 
-/** A number stands for that many zeros. Each chunk must fit in one libvirt packet. */
-type StreamChunk = Uint8Array | number;
+/** Each chunk must fit in one libvirt packet. */
+function send(channel: Handle, chunks: readonly Uint8Array[]): void {
+  for (const chunk of chunks) stream.send(channel, chunk, chunk.length);
+}
 
-function send(channel: Handle, chunks: readonly StreamChunk[]): void {
-  for (const chunk of chunks) {
-    if (typeof chunk === 'number') stream.sendHole(channel, chunk, 0);
-    else stream.send(channel, chunk, chunk.length);
+let packet = Buffer.alloc(0);
+
+/** The result lasts until the next call. */
+function readPiped(length: number): Buffer {
+  if (packet.length < length) packet = Buffer.alloc(length);
+  for (let filled = 0; filled < length; ) {
+    const count = readSync(UPLOAD_FD, packet, filled, length - filled, null);
+    if (count === 0) throw new Error('the upload was cut short');
+    filled += count;
+  }
+  return packet.subarray(0, length);
+}
+
+function sendPiped(_host: Handle, channel: Handle, parts: readonly UploadPart[]): void {
+  for (const part of parts) {
+    if ('zeros' in part) stream.sendHole(channel, part.zeros, 0);
+    else send(channel, [readPiped(part.bytes)]);
   }
 }
 
@@ -123,9 +139,10 @@ export const storageOperations = {
     withVolume(host, poolName, name, (handle) =>
       openStream(host, 0, (channel) => volume.upload(handle, channel, 0, 0, SPARSE)),
     ),
-  send: (_host: Handle, channel: Handle, chunks: readonly StreamChunk[]): void => send(channel, chunks),
+  send: (_host: Handle, channel: Handle, chunks: readonly Uint8Array[]): void => send(channel, chunks),
+  sendPiped,
   endUpload: (_host: Handle, channel: Handle): number => withHandle(stream, channel, stream.finish),
-  upload: (host: Handle, poolName: string, name: string, chunks: readonly StreamChunk[]): number =>
+  upload: (host: Handle, poolName: string, name: string, chunks: readonly Uint8Array[]): number =>
     withHandle(stream, stream.create(host, 0), (channel) => {
       withVolume(host, poolName, name, (handle) => volume.upload(handle, channel, 0, 0, 0));
       send(channel, chunks);

@@ -77,14 +77,19 @@ async function uploadImage(
     const channel = await client.call('beginUpload', pool.name, name);
     // It stops short of filling the pool, which would pause every VM that writes there.
     let freeSpace = pool.requireActive().available - MIN_FREE_SPACE;
+    let sent = Promise.resolve();
     for (let size = 0; block; block = (await content.next()).value) {
       const chunks = toSparseChunks(block);
       size += block.length;
       for (const chunk of chunks) if (typeof chunk !== 'number') freeSpace -= chunk.length;
       if (size > MAX_IMAGE_SIZE) throw imageTooLargeFault(image.name);
       if (freeSpace < 0) throw pool.poolFullFault(`import image ${image.name}`);
-      await client.call('send', channel, chunks);
+      // The next block is read and hashed while this one is on its way.
+      await sent;
+      sent = client.sendSparse(channel, chunks);
+      sent.catch(() => {});
     }
+    await sent;
     await client.call('endUpload', channel);
   } finally {
     readOptions.signal.removeEventListener('abort', abort);

@@ -98,12 +98,14 @@ export class OtherPools {
     const listing = reaches(depth, 'names') || !this.#everListed || this.#failures.has(null);
     const missed: Fault[] = [];
     const done = new Set<string>();
+    let readAny = listing;
     const readPools = async (names: readonly string[]): Promise<void> => {
       for (const name of names) {
         if (done.has(name)) continue;
         done.add(name);
         const followed = this.#isFollowed(name);
         if (!followed && !listing) continue;
+        readAny = true;
         // While one pool hangs, the next may be on the same NAS, and would cost another thread.
         const fault =
           (!followed && this.#connection.faultOf(null)) ||
@@ -125,7 +127,7 @@ export class OtherPools {
     this.#connection.keepOpen = [...this.#dataPools, ...this.#pools.keys()].some((name) =>
       this.#isFollowed(name),
     );
-    this.#changed();
+    if (readAny) this.#changed();
     return missed[0] ?? this.faults()[0];
   }
 

@@ -41,6 +41,8 @@ export class StoragePool {
   /** How often it has been found inactive, and that count when its volumes were last all read. */
   #timesInactive = 0;
   #fullyListedAt = -1;
+  /** The XML that `info` was parsed from. */
+  #xml = '';
 
   constructor(client: LibvirtCaller, name: string) {
     this.#client = client;
@@ -86,7 +88,8 @@ export class StoragePool {
       for (const [index, xml] of found.entries()) this.#cacheVolume(batch[index] as string, xml);
     }
     const raw = await this.#client.call('readPool', this.name);
-    this.info = raw?.active ? parsePoolInfo(raw.xml) : null;
+    if (!raw?.active) this.info = null;
+    else if (!this.info || raw.xml !== this.#xml) [this.info, this.#xml] = [parsePoolInfo(raw.xml), raw.xml];
     if (!this.info) this.#timesInactive++;
   }
 
