@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { cliProgram } from '../scripts/cli-table.ts';
 import { examplesOf } from '../src/cli/examples.ts';
-import { EXIT } from '../src/cli/run.ts';
+import { EXIT } from '../src/cli/program.ts';
 import { DEFAULT_CONFIG } from '../src/config/defaults.ts';
 import { SERVICE } from '../src/setup/install/systemd-service.ts';
 

@@ -45,9 +45,9 @@ function addBundle(tree: PackageTree, version: string): string[] {
   const flags = [`--out=${out}`, `--version=${version}`, `--sources=${sources}`];
   execFileSync(process.execPath, ['scripts/build.js', ...flags], { cwd: checkout });
   tree.copy(out, `${PACKAGE.dir}/dist`);
-  // It would name the machine's Node.
-  const entry = readFileSync(join(out, 'drover.js'), 'utf8').replace(/^#!.*\n/, '');
-  tree.write(`${PACKAGE.dir}/dist/drover.js`, entry);
+  // Their first line would name the machine's Node.
+  for (const entry of ['drover.js', 'drover.cjs'])
+    tree.write(`${PACKAGE.dir}/dist/${entry}`, readFileSync(join(out, entry), 'utf8').replace(/^#!.*\n/, ''));
   tree.write(
     `${PACKAGE.dir}/package.json`,
     `${JSON.stringify({ name: 'drover', version, type: 'module' })}\n`,

@@ -3,6 +3,7 @@ import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
+import { buildLauncher } from './build-launcher.js';
 import { bundling } from './bundling.js';
 
 const text = { type: 'string' };
@@ -32,6 +33,8 @@ const daemon = await build({
   ...bundling,
 });
 chmodSync(join(out, 'drover.js'), 0o755);
+
+await buildLauncher(out, version ? [setVersion] : []);
 
 const forBrowsers = {
   outdir: join(out, 'web'),

@@ -18,7 +18,7 @@ import type { DnsServer } from './dns.ts';
 import type { Libvirt } from './libvirt.ts';
 import { Service } from './service.ts';
 
-export const droverProgram = join(checkout, 'dist', 'drover.js');
+export const droverProgram = join(checkout, 'dist', 'drover.cjs');
 
 export type Config = Record<string, unknown>;
 

@@ -1,5 +1,4 @@
 import { IncomingMessage } from 'node:http';
-import { text } from 'node:stream/consumers';
 import type { WebSocket } from 'ws';
 import { Fault, messageOf } from '../common/fault.ts';
 import { RetryAfterGate, retryAfterOf, type Throttled, TOO_MANY_REQUESTS } from '../common/retry-after.ts';
@@ -143,7 +142,7 @@ export class DaemonClient {
   }
 
   async #read(response: IncomingMessage): Promise<unknown> {
-    const body = await text(response).catch((error) => {
+    const body = await textOf(response).catch((error) => {
       throw this.#unreachable(error);
     });
     try {
@@ -188,4 +187,11 @@ export class DaemonClient {
       `no answer from the daemon at ${path} (${messageOf(error)}); see "systemctl status drover"`,
     );
   }
+}
+
+/** `node:stream/consumers` would do, but takes longer to load than a whole answer takes to read. */
+async function textOf(response: IncomingMessage): Promise<string> {
+  let text = '';
+  for await (const chunk of response.setEncoding('utf8')) text += chunk;
+  return text;
 }

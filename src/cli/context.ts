@@ -40,20 +40,23 @@ export const LOG_LEVELS = ['debug', 'info', 'warn', 'error'] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
 
 /** What a command has to work with. */
-export interface CommandContext {
+export interface CommandContext<Load = Loaders> {
   stdin: Readable & { isTTY?: boolean };
   env: NodeJS.ProcessEnv;
   output: Output;
-  load: Loaders;
+  load: Load;
   /** The options that any command takes, once the command line is parsed. */
   globals(): { config?: string; socket?: string; server?: string; tokenFile?: string; caFile?: string };
 }
+
+/** Enough for a command that only asks the daemon. */
+export type QueryContext = CommandContext<Pick<Loaders, 'socket'>>;
 
 export async function configPathOf({ globals, load }: CommandContext): Promise<string> {
   return globals().config ?? (await load.defaults()).DEFAULT_CONFIG;
 }
 
-export async function connect({ globals, load }: CommandContext): Promise<DaemonClient> {
+export async function connect({ globals, load }: QueryContext): Promise<DaemonClient> {
   const { config, socket, server, ...files } = globals();
   if (socket !== undefined) return new DaemonClient(socketTarget(socket));
   if (server !== undefined) return new DaemonClient(await serverTarget(server, files));

@@ -22,6 +22,11 @@ function parseHttpDate(text: string): number {
   return Date.parse(/\d{4}$/.test(text) && !/[+-]\d{4}$/.test(text) ? `${text} GMT` : text);
 }
 
+/** As `performance.now()`, whose module would cost every run of the CLI a millisecond or two. */
+function now(): number {
+  return process.uptime() * SECOND;
+}
+
 /** An error that may say how long the server wants to be left alone, in ms. */
 export interface Throttled {
   readonly retryAfter?: number;
@@ -40,26 +45,26 @@ export class RetryAfterGate {
     { patience, signal }: { patience: number; signal?: AbortSignal },
     send: () => Promise<T>,
   ): Promise<T> {
-    const deadline = performance.now() + patience;
+    const deadline = now() + patience;
     for (;;) {
       for (let hold = this.#holdOn(key); hold; hold = this.#holdOn(key)) {
         const { until, refusal } = hold;
         if (until > deadline) throw refusal;
-        await sleep(until - performance.now(), undefined, { signal }).catch(() => Promise.reject(refusal));
+        await sleep(until - now(), undefined, { signal }).catch(() => Promise.reject(refusal));
       }
       try {
         return await send();
       } catch (refusal) {
         const wait = (refusal as Throttled | undefined)?.retryAfter;
         if (wait === undefined) throw refusal;
-        const until = performance.now() + wait;
+        const until = now() + wait;
         if (until > (this.#holdOn(key)?.until ?? 0)) this.#holds.set(key, { until, refusal });
       }
     }
   }
 
   #holdOn(key: string): { until: number; refusal: unknown } | undefined {
-    for (const [each, { until }] of this.#holds) if (until <= performance.now()) this.#holds.delete(each);
+    for (const [each, { until }] of this.#holds) if (until <= now()) this.#holds.delete(each);
     return this.#holds.get(key);
   }
 }

@@ -17,7 +17,7 @@ import type {
 } from '../../../model/formats/api-resources.ts';
 import { CONTROL_PLANE } from '../../../model/formats/control-plane-name.ts';
 import { DESCRIBABLE, kindOf, nonEmpty, targetOf } from '../../arguments.ts';
-import { type CommandContext, connect } from '../../context.ts';
+import { connect, type QueryContext } from '../../context.ts';
 import {
   attentionSection,
   controlPlaneFields,
@@ -45,7 +45,7 @@ interface View {
   width: number | undefined;
 }
 
-export function addDescribe(program: Command, context: CommandContext): void {
+export function addDescribe(program: Command, context: QueryContext): void {
   program
     .command('describe')
     .description(

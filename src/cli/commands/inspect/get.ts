@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { DaemonClient } from '../../../api-client/client.ts';
 import { formatOption, KINDS, kindOf, nonEmpty, parseCount, parseSince, targetOf } from '../../arguments.ts';
-import { type CommandContext, connect } from '../../context.ts';
+import { connect, type QueryContext } from '../../context.ts';
 import {
   type Column,
   colouredRows,
@@ -48,7 +48,7 @@ interface View {
   name: string | undefined;
 }
 
-export function addGet(program: Command, context: CommandContext): void {
+export function addGet(program: Command, context: QueryContext): void {
   program
     .command('get')
     .description(`list ${CHOICES}`)

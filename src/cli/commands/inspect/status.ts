@@ -7,7 +7,7 @@ import { SECOND } from '../../../common/units.ts';
 import type { StatusResource } from '../../../model/formats/api-resources.ts';
 import { adviceOf, type Verdict } from '../../../model/formats/verdict.ts';
 import { formatOption } from '../../arguments.ts';
-import { type CommandContext, connect } from '../../context.ts';
+import { connect, type QueryContext } from '../../context.ts';
 import {
   attentionSection,
   COMPONENT_COLUMNS,
@@ -29,7 +29,7 @@ const VERDICTS = {
   unknown: ['warn', 'is still connecting'],
 } as const;
 
-export function addStatus(program: Command, context: CommandContext): void {
+export function addStatus(program: Command, context: QueryContext): void {
   program
     .command('status')
     .description('show what needs attention, and services, the control plane, pools, components and warnings')
