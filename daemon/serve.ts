@@ -127,7 +127,7 @@ async function runDaemon(options: ServeOptions): Promise<void> {
     ports,
     self,
     log,
-    wake,
+    wake: (when) => loop.wake(when),
     callFailed: (service) => metrics.countServiceError(service),
     clock: Date.now,
     random: randomBytes,

@@ -127,6 +127,8 @@ export interface PlannedAction {
   variant: string;
   /** Why, where the kind alone does not say. */
   why?: string;
+  /** It repeats a check that passed, and that nothing is in a hurry for. */
+  routine?: true;
 }
 
 /** The text that users see for each kind: while it runs, and as an event's reason and message afterwards. */

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type FailureInfo, toFailureInfo } from '../common/fault.ts';
 import type { Log } from '../common/log.ts';
 import { HOUR, SECOND } from '../common/units.ts';
@@ -28,8 +29,8 @@ export interface EngineOptions extends Pick<World, 'config' | 'self' | 'random'>
   ports: EffectPorts;
   log: Log;
   clock(): number;
-  /** An effect has ended or made progress, so another step is due. */
-  wake(): void;
+  /** An effect has ended or made progress, so another step is due: `soon`, if a routine check found nothing new. */
+  wake(when?: 'soon'): void;
   callFailed?(service: ServiceKind): void;
 }
 
@@ -141,7 +142,7 @@ export class Engine {
     const { subject, effect } = action;
     const outcome = this.outcomes.begin(action, clock());
     const fields = { [subject.kind]: subject.name, effect: effect.kind };
-    let shownAt = 0;
+    let [shownAt, asBefore] = [0, false];
     try {
       const result = await perform(effect, ports, (progress) => {
         outcome.progress = progress;
@@ -152,6 +153,7 @@ export class Engine {
       if (!READ_ONLY_EFFECTS.has(effect.kind))
         log.debug({ ...fields, ms: clock() - outcome.endedAt }, 'effect done');
       this.#reportEvents(action, outcome, result);
+      asBefore = action.routine === true && isDeepStrictEqual(result, outcome.result);
       recordSuccess(outcome, result, clock());
     } catch (error) {
       recordFailure(outcome, toFailureInfo(error), clock());
@@ -163,7 +165,7 @@ export class Engine {
       const check = this.outcomes.get(systemSubject('dns').key, 'checkDns');
       if (service === 'dns' && outcome.failures === 1 && check && !check.failure) check.endedAt = 0;
     }
-    wake();
+    wake(asBefore ? 'soon' : undefined);
   }
 
   #reportEvents({ subject, effect, why }: PlannedAction, before: EffectOutcome, result: unknown): void {

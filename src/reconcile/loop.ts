@@ -19,6 +19,8 @@ export interface ReconcileLoopOptions {
 export const RESYNC = MINUTE;
 const RETRY_AFTER_ERROR = 5 * SECOND;
 const MAX_PAUSE = 250;
+/** Long enough for the routine checks that began together to end. */
+const SOON = 200;
 
 /**
  * The minimum pause between steps. A step's cost and the rate of events both grow with the number of workers, so the
@@ -33,6 +35,7 @@ export class ReconcileLoop {
   readonly #options: ReconcileLoopOptions;
   #immediate: NodeJS.Immediate | undefined;
   #timer: NodeJS.Timeout | undefined;
+  #soon: NodeJS.Timeout | undefined;
   #stopped = false;
   #pauseUntil = 0;
 
@@ -40,9 +43,13 @@ export class ReconcileLoop {
     this.#options = options;
   }
 
-  /** Many calls in one turn of the event loop make one step. */
-  wake(): void {
+  /** Many calls in one turn of the event loop make one step. With `soon`, it waits a moment for other calls. */
+  wake(when?: 'soon'): void {
     if (this.#stopped || this.#immediate) return;
+    if (when) {
+      this.#soon ??= setTimeout(() => this.wake(), SOON);
+      return;
+    }
     this.#immediate = setImmediate(() => {
       const pause = this.#pauseUntil - performance.now();
       if (pause < 1) return this.stepNow();
@@ -85,6 +92,8 @@ export class ReconcileLoop {
   #cancel(): void {
     clearImmediate(this.#immediate);
     clearTimeout(this.#timer);
+    clearTimeout(this.#soon);
     this.#immediate = undefined;
+    this.#soon = undefined;
   }
 }

@@ -1,4 +1,5 @@
 import type { FailureInfo } from '../common/fault.ts';
+import { MINUTE, SECOND } from '../common/units.ts';
 import type { Config } from '../config/config.ts';
 import type { NewEvent, PoolRecord, RecordWrite } from '../model/formats/records.ts';
 import type { ClusterView, PinnedVolume } from '../model/ports/cluster.ts';
@@ -29,7 +30,13 @@ export interface PlanningError {
   error: unknown;
 }
 
-type ActionDetail = Partial<Pick<PlannedAction, 'variant' | 'why'>>;
+type ActionDetail = Partial<Pick<PlannedAction, 'variant' | 'why' | 'routine'>>;
+
+/**
+ * A poll with such an interval, or a longer one, is brought forward to a multiple of `grid`. Polls then fall due
+ * together, and share the passes that start and end them.
+ */
+const ROUTINE = { interval: MINUTE, grid: 20 * SECOND };
 
 /** Safe even if another daemon should turn out to hold the claim, and needed while the cluster is down. */
 const BEFORE_CLAIM: ReadonlySet<EffectKind> = new Set([
@@ -189,8 +196,10 @@ export class Pass {
     why?: string,
   ): { result: EffectResult<K> | undefined; fresh: boolean } {
     const done = this.succeeded(subject, effect.kind, variant);
-    const fresh = done !== undefined && !this.reached(done.endedAt + interval);
-    if (!fresh) this.#attempt(subject, effect, { variant, why });
+    const routine = done !== undefined && interval >= ROUTINE.interval;
+    const due = (done?.endedAt ?? 0) + interval;
+    const fresh = done !== undefined && !this.reached(routine ? due - (due % ROUTINE.grid) : due);
+    if (!fresh) this.#attempt(subject, effect, { variant, why, ...(routine && { routine }) });
     return { result: this.world.outcomes.get<K>(subject.key, effect.kind)?.result, fresh };
   }
 
@@ -205,7 +214,7 @@ export class Pass {
     return last?.variant === variant && !last.running && !last.failure ? last : undefined;
   }
 
-  #attempt(subject: PlanSubject, effect: Effect, { variant = '', why }: ActionDetail): void {
+  #attempt(subject: PlanSubject, effect: Effect, { variant = '', ...detail }: ActionDetail): void {
     const { kind } = effect;
     const last = this.world.outcomes.get(subject.key, kind);
     // A conflict on a Node patch is routine, so it is reported only if it persists.
@@ -219,6 +228,6 @@ export class Pass {
     if (last?.running || (kind !== 'readProgress' && this.world.outcomes.busy(subject.key))) return;
     if (last?.failure && !this.reached(retryAt(kind, last))) return;
     if (this.claimed || this.runsControlPlane || BEFORE_CLAIM.has(kind))
-      this.actions.push({ subject, effect, variant, why });
+      this.actions.push({ subject, effect, variant, ...detail });
   }
 }

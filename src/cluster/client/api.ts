@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
 import { text } from 'node:stream/consumers';
+import { finished } from 'node:stream/promises';
 import type { TLSSocket } from 'node:tls';
 import type {
   V1APIGroup,
@@ -171,11 +172,11 @@ export class KubeApi {
     const exchange = { ...where, agent: this.#watches, timeout: seconds * SECOND + REQUEST_TIMEOUT, signal };
     return this.#exchange(exchange, async (response) => {
       on.open();
-      for await (const line of linesOf(response)) {
+      await forEachLine(response, (line) => {
         const event = parseJson<WatchEvent<Raw> | { type: 'ERROR'; object: V1Status }>(line);
         if (event.type === 'ERROR') throw new ApiFault(where.action, event.object.code ?? 500, event.object);
         on.event(event);
-      }
+      });
     });
   }
 
@@ -278,13 +279,19 @@ async function responseTo(sent: ClientRequest): Promise<IncomingMessage> {
   return (await once(sent, 'response'))[0];
 }
 
-async function* linesOf(response: IncomingMessage): AsyncGenerator<string> {
+/** With a listener, since a stream's iterator costs more for each chunk than a Node's heartbeat does to parse. */
+async function forEachLine(response: IncomingMessage, use: (line: string) => void): Promise<void> {
   let rest = '';
-  for await (const chunk of response.setEncoding('utf8')) {
+  response.setEncoding('utf8').on('data', (chunk: string) => {
     const lines = (rest + chunk).split('\n');
     rest = lines.pop() ?? '';
-    yield* lines.filter(Boolean);
-  }
+    try {
+      for (const line of lines) if (line && !response.destroyed) use(line);
+    } catch (error) {
+      response.destroy(error as Error);
+    }
+  });
+  await finished(response);
 }
 
 async function readJson<T>(response: IncomingMessage): Promise<T> {

@@ -61,6 +61,25 @@ export interface DnsUpdate {
   changes: ResourceRecord[];
 }
 
+/** dns2's own reader makes an array of each byte's bits, which would be most of the cost of a message. */
+export class Reader {
+  /** In bits. */
+  offset = 0;
+  readonly #bytes: Buffer;
+
+  constructor(bytes: Buffer) {
+    this.#bytes = bytes;
+  }
+
+  read(bits: number): number {
+    const skipped = this.offset % 8;
+    const length = Math.ceil((skipped + bits) / 8);
+    const value = this.#bytes.readUIntBE((this.offset - skipped) / 8, length);
+    this.offset += bits;
+    return bits % 8 === 0 ? value : (value >> (length * 8 - skipped - bits)) & ((1 << bits) - 1);
+  }
+}
+
 export function uint(value: number, bytes: number): Buffer {
   const buffer = Buffer.alloc(bytes);
   buffer.writeUIntBE(value, 0, bytes);
@@ -68,11 +87,16 @@ export function uint(value: number, bytes: number): Buffer {
 }
 
 export function encodeName(name: string): Buffer {
-  return Packet.Name.encode(name);
+  // dns2's own writer works bit by bit too. For a name, it is only asked to write bytes.
+  const bytes: number[] = [];
+  const writer = { write: (byte: number) => bytes.push(byte) };
+  Packet.Name.encode(name, writer as unknown as InstanceType<typeof Packet.Writer>);
+  return Buffer.from(bytes);
 }
 
-export function decodeName(from: Buffer | InstanceType<typeof Packet.Reader>): string {
-  return Packet.Name.decode(from).replace(/[A-Z]/g, (letter) => letter.toLowerCase());
+export function decodeName(from: Buffer | Reader): string {
+  const reader = from instanceof Reader ? from : new Reader(from);
+  return Packet.Name.decode(reader).replace(/[A-Z]/g, (letter) => letter.toLowerCase());
 }
 
 export function parentOf(name: string): string {
@@ -105,17 +129,17 @@ function encode(flags: number, name: string, type: number, { prerequisites, chan
 /** Whether `bytes` claim to answer `request`. Only their signature can prove it. */
 export function answers(bytes: Buffer, request: Buffer): boolean {
   if (bytes.length < 12) return false;
-  const [reply, asked] = [Packet.Header.parse(bytes), Packet.Header.parse(request)];
+  const [reply, asked] = [Packet.Header.parse(new Reader(bytes)), Packet.Header.parse(new Reader(request))];
   return reply.qr === 1 && reply.id === asked.id && reply.opcode === asked.opcode;
 }
 
 export function isTruncated(bytes: Buffer): boolean {
-  return Packet.Header.parse(bytes).tc === 1;
+  return Packet.Header.parse(new Reader(bytes)).tc === 1;
 }
 
 /** Throws unless `bytes` are exactly one whole message, which `Packet.parse` does not. */
 export function decode(bytes: Buffer): DnsMessage {
-  const reader = new Packet.Reader(bytes);
+  const reader = new Reader(bytes);
   const header = Packet.Header.parse(reader);
   for (let left = header.qdcount; left > 0; left--) Packet.Question.parse(reader);
   let start = 0;
@@ -136,7 +160,7 @@ export function decode(bytes: Buffer): DnsMessage {
 /** How many names begin the data of each type. They may point into the message, so they are written out. */
 const LEADING_NAMES: Record<number, number> = { [TYPE.CNAME]: 1, [TYPE.PTR]: 1, [TYPE.SOA]: 2 };
 
-function decodeRecord(bytes: Buffer, reader: InstanceType<typeof Packet.Reader>): ResourceRecord {
+function decodeRecord(bytes: Buffer, reader: Reader): ResourceRecord {
   const fixed = {
     name: decodeName(reader),
     type: reader.read(16),

@@ -1,7 +1,7 @@
 // Reads a message that anyone may have sent. Only the header is left to dns2. Its names are strings, so the label
 // "a.b" would pass for two, and a query and reply through its Packet take over ten times the CPU.
 import { Packet } from 'dns2';
-import { RCODE, TYPE } from '../rfc2136/wire-format.ts';
+import { RCODE, Reader, TYPE } from '../rfc2136/wire-format.ts';
 
 export const HEADER_BYTES = 12;
 /** The most that is read as a query or sent in a datagram. It crosses any IPv6 link unfragmented. */
@@ -31,25 +31,6 @@ export type Query = { header: Header; edns?: Edns } & (
   | { question: Question; error?: undefined }
   | { question?: Question; error: number }
 );
-
-/** dns2's own reader makes an array of each byte's bits, which would be most of the cost of a query. */
-class Reader {
-  /** In bits. */
-  offset = 0;
-  readonly #bytes: Buffer;
-
-  constructor(bytes: Buffer) {
-    this.#bytes = bytes;
-  }
-
-  read(bits: number): number {
-    const skipped = this.offset % 8;
-    const length = Math.ceil((skipped + bits) / 8);
-    const value = this.#bytes.readUIntBE((this.offset - skipped) / 8, length);
-    this.offset += bits;
-    return bits % 8 === 0 ? value : (value >> (length * 8 - skipped - bits)) & ((1 << bits) - 1);
-  }
-}
 
 /** Undefined for what must get no reply: a response, or something too short or too long to be a query. */
 export function readQuery(bytes: Buffer): Query | undefined {
