@@ -31,7 +31,7 @@ for (const [measure, ms] of [
     measure,
     result: `${formatTime(ms)}, ${formatRatio(ms, bare)}`,
     beside: `\`node -e 0\`: ${formatTime(bare)}`,
-    target: 'at most 3×',
-    met: ms <= 3 * bare,
+    target: 'at most 1.8×',
+    met: ms <= 1.8 * bare,
   });
 }

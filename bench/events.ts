@@ -1,4 +1,4 @@
-import { EventEmitter, once } from 'node:events';
+import { EventEmitter, on, once } from 'node:events';
 import { get } from 'node:http';
 import { createInterface } from 'node:readline';
 
@@ -17,14 +17,11 @@ export async function eventsOf(socketPath: string) {
       const event = { ...JSON.parse(line.slice(6)), at: performance.now() };
       events.emit(event.reason, event);
     });
-  /** Ask before doing what causes it. */
-  const next = (reason: string, timeout = 120_000) =>
-    new Promise((resolve, reject) => {
-      const timer = setTimeout(() => reject(new Error(`No ${reason} event came.`)), timeout);
-      events.once(reason, (event) => {
-        clearTimeout(timer);
-        resolve(event);
-      });
-    });
+  /** The last of the next `count` events with this reason. Ask before doing what causes them. */
+  const next = async (reason: string, count = 1) => {
+    let seen = 0;
+    for await (const [event] of on(events, reason, { signal: AbortSignal.timeout(120_000) }))
+      if (++seen === count) return event;
+  };
   return Object.assign(events, { next });
 }

@@ -87,7 +87,7 @@ report({
   measure: '500 workers: to converge, a planning step, peak memory',
   result: `${formatTime(large.converged)}, ${formatRatio(large.converged, converged)}; ${formatTime(large.step)}, ${formatRatio(large.step, step)}; ${large.memory.toFixed(0)} MiB PSS`,
   beside: `50 workers: ${formatTime(converged)}; ${formatTime(step)}`,
-  target: 'at most 12× each; 250 MiB',
-  met: large.converged <= 12 * converged && large.step <= 12 * step && large.memory <= 250,
+  target: 'at most 9.2× each; 250 MiB',
+  met: large.converged <= 9.2 * converged && large.step <= 9.2 * step && large.memory <= 250,
 });
 process.exit();

@@ -10,13 +10,16 @@ import { ROW_PREFIX, type Row } from './measure.ts';
 
 const BENCHMARKS = [
   'domain',
+  'import',
   'standby',
   'bundle',
   'cluster',
   'snapshot',
   'reactions',
   'idle',
+  'idle-control-plane',
   'fleet',
+  'step',
   'dns',
   'cli',
   'yaml',
