@@ -225,6 +225,8 @@ await t.test('a seed or log that is gone or cut short is made again, and the roo
 
 await t.test('images arrive byte for byte, and raw ones stay sparse', slow, async (t) => {
   const raw = Buffer.concat([randomBytes(MiB + 7), Buffer.alloc(40 * MiB), randomBytes(9)], 64 * MiB);
+  // Random bytes may begin as a gzip file does.
+  raw.fill(0, 0, 8);
   const plain = imageOf(raw);
   await host.importImage(plain, quiet);
   t.ok(readFileSync(imageFile(pool, plain, 'raw')).equals(raw));
