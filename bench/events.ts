@@ -1,4 +1,4 @@
-import { EventEmitter, on, once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { get } from 'node:http';
 import { createInterface } from 'node:readline';
 
@@ -18,10 +18,16 @@ export async function eventsOf(socketPath: string) {
       events.emit(event.reason, event);
     });
   /** The last of the next `count` events with this reason. Ask before doing what causes them. */
-  const next = async (reason: string, count = 1) => {
-    let seen = 0;
-    for await (const [event] of on(events, reason, { signal: AbortSignal.timeout(120_000) }))
-      if (++seen === count) return event;
-  };
+  const next = (reason: string, count = 1) =>
+    new Promise((resolve, reject) => {
+      const timer = setTimeout(() => reject(new Error(`No ${reason} event came.`)), 120_000);
+      let seen = 0;
+      events.on(reason, function listener(event) {
+        if (++seen < count) return;
+        events.off(reason, listener);
+        clearTimeout(timer);
+        resolve(event);
+      });
+    });
   return Object.assign(events, { next });
 }
