@@ -1,4 +1,4 @@
-import { hash } from 'node:crypto';
+import { derivedUuid } from '../derived-uuid.ts';
 
 /** The names of installations and pools have no dots. */
 export function filterName(installation: string, pool: string): string {
@@ -13,8 +13,5 @@ export function poolOfFilter(installation: string, name: string | undefined): st
 
 /** A filter has no metadata, so its UUID marks it as drover's. */
 export function filterUuid(name: string): string {
-  return hash('sha256', `nwfilter ${name}`).replace(
-    /^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/,
-    '$1-$2-8$3-8$4-$5',
-  );
+  return derivedUuid(`nwfilter ${name}`);
 }

@@ -1,13 +1,12 @@
-import { createHash } from 'node:crypto';
 import type { LibvirtClient } from '../connection/client.ts';
 import type { HostContext } from '../connection/host-cache.ts';
+import { derivedUuid } from '../derived-uuid.ts';
 import type { RawPool } from '../helper-process/storage.ts';
 import { toXml } from '../xml.ts';
 
 /** A stored format. A pool has no metadata, so its UUID is what says that this installation made it. */
 export function poolUuid(installation: string, name: string): string {
-  const hex = createHash('sha256').update(`drover/${installation}/${name}`).digest('hex');
-  return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-8$3-8$4-$5');
+  return derivedUuid(`drover/${installation}/${name}`);
 }
 
 export async function ensurePool(context: HostContext): Promise<void> {
