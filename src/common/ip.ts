@@ -32,3 +32,8 @@ export function boundsOf({ address, prefix }: { address: string; prefix: number 
   const hostBits = (1n << BigInt((familyOf(address) === 'ipv4' ? 32 : 128) - prefix)) - 1n;
   return [ipToNumber(address) & ~hostBits, ipToNumber(address) | hostBits];
 }
+
+/** A URL's host name, without the brackets around an IPv6 address. Undefined if `url` is missing or no URL. */
+export function hostOfUrl(url: string | undefined): string | undefined {
+  return URL.parse(url ?? '')?.hostname.replace(/^\[|\]$/g, '');
+}

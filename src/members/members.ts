@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import type { V1Lease } from '@kubernetes/client-node';
 import { KubeApi } from '../cluster/client/api.ts';
 import { Fault, toFailureInfo } from '../common/fault.ts';
-import { canonicalIp, familyOf } from '../common/ip.ts';
+import { canonicalIp, familyOf, hostOfUrl } from '../common/ip.ts';
 import { MINUTE, SECOND } from '../common/units.ts';
 import {
   API_PORT,
@@ -150,7 +150,7 @@ export class MemberClients implements Members {
     await this.etcd.call(address, 'KV/Range', { key: Buffer.from('health'), countOnly: true }, PROBE_TIMEOUT);
     const { members } = await this.etcd.call(address, 'Cluster/MemberList', {}, PROBE_TIMEOUT);
     return members.map(({ id, name, learner, peerUrls: [url = ''] }) => {
-      const host = URL.parse(url)?.hostname.replace(/[[\]]/g, '') ?? '';
+      const host = hostOfUrl(url) ?? '';
       return { id, name, learner, address: canonicalIp(host) ?? host };
     });
   }

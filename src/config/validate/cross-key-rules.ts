@@ -1,4 +1,4 @@
-import { canonicalIp, familyOf, isLoopbackAddress } from '../../common/ip.ts';
+import { canonicalIp, familyOf, hostOfUrl, isLoopbackAddress } from '../../common/ip.ts';
 import { isMapping } from '../../common/mappings.ts';
 import { formatSize, GiB } from '../../common/units.ts';
 import { addressCount, FAMILIES } from '../address-ranges.ts';
@@ -145,7 +145,7 @@ function checkHosts(document: ConfigDocument, draft: Draft): void {
 }
 
 export function isLoopback(url: string): boolean {
-  const host = URL.parse(url)?.hostname.replace(/^\[|\]$/g, '') ?? '';
+  const host = hostOfUrl(url) ?? '';
   return host === 'localhost' || isLoopbackAddress(canonicalIp(host) ?? '');
 }
 

@@ -1,4 +1,4 @@
-import { canonicalIp, familyOf } from '../../common/ip.ts';
+import { canonicalIp, familyOf, hostOfUrl } from '../../common/ip.ts';
 import { isMapping } from '../../common/mappings.ts';
 import { pluralize } from '../../common/text.ts';
 import { FAMILIES, reservedAddresses, subnetContains } from '../address-ranges.ts';
@@ -67,7 +67,7 @@ function ownersIn(draft: Draft): Map<string, string> {
     for (const address of addresses) add(address, `an address of the known node ${name}`);
   for (const [name, { mac }] of Object.entries(machines)) add(mac, `the MAC of the machine ${name}`);
   for (const key of ['supervisor', 'endpoint'] as const) {
-    const host = URL.parse(cluster?.[key] ?? '')?.hostname.replace(/^\[|\]$/g, '');
+    const host = hostOfUrl(cluster?.[key]);
     add(canonicalIp(host ?? ''), `the address of cluster.${key}`);
   }
   add(controlPlane?.address, "the control plane's endpoint");

@@ -1,4 +1,4 @@
-import { canonicalIp } from '../../common/ip.ts';
+import { canonicalIp, hostOfUrl } from '../../common/ip.ts';
 import { FAMILIES, subnetContains } from '../address-ranges.ts';
 import type { ConfigDocument } from '../document.ts';
 import { poolEntries } from '../pool-entries.ts';
@@ -27,7 +27,7 @@ export function checkPackageAccess(document: ConfigDocument, draft: Draft): void
 function firstHop({ site, cluster }: Draft): string | undefined {
   const mirror = cluster?.join.startsWith('kube') ? site?.packages.repository : site?.agentInstaller;
   const url = site?.proxy?.https ?? site?.proxy?.http ?? mirror;
-  return URL.parse(url ?? '')?.hostname.replace(/[[\]]/g, '');
+  return hostOfUrl(url);
 }
 
 function missingSettings(networks: Network[], host: string | undefined): string[] {

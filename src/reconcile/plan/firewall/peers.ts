@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { canonicalIp } from '../../../common/ip.ts';
+import { canonicalIp, hostOfUrl } from '../../../common/ip.ts';
 import { MINUTE } from '../../../common/units.ts';
 import { vmsIn } from '../../../model/formats/records.ts';
 import { nodeIdOf, providerIdOf } from '../../../model/formats/worker.ts';
@@ -52,7 +52,7 @@ function observePeers(
   if (podRanges.length === 0) pass.warnings.push(NO_POD_RANGES);
 
   const endpoints = [cluster.endpoint, cluster.supervisor, facts.server].flatMap(
-    (url) => URL.parse(url ?? '')?.hostname.replace(/^\[|\]$/g, '') ?? [],
+    (url) => hostOfUrl(url) ?? [],
   );
   const names = [...new Set(endpoints.filter((each) => !canonicalIp(each)))];
   const own = [...hosts.values()].some(({ uri }) => isAnotherMachine(uri));
