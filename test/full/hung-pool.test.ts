@@ -53,7 +53,7 @@ await t.test(
     await site.scale(2);
     await untilServing(2);
 
-    const thaw = hangFolder(nas);
+    const thaw = hangFolder(t, nas);
     const first = await breakAndAwaitSuccessor(2);
     await until('the warning', async () => (await warnings()).some((each) => NAMED.test(each)));
     const end = Date.now() + OUTAGE;
@@ -109,7 +109,7 @@ await t.test(
     await host.importImage(image, () => {});
     const mark = await provision(host, markFor(image));
 
-    const thaw = hangFolder(folder, far.pid);
+    const thaw = hangFolder(t, folder, far.pid);
     await t.rejects(host.deleteVolumes(mark.id), { message: NAMED });
     await far.plug(false);
     await until('the loss to show', () => !host.view().known, 90 * SECOND);

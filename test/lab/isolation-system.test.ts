@@ -151,7 +151,7 @@ await t.test('a hung pool costs a warning and one thread, and holds up only dele
   host.setDataPools(['ssd']);
   const unused = imageOf();
   await host.importImage(unused, () => {});
-  const thaw = hangFolder(nas);
+  const thaw = hangFolder(t, nas);
 
   const late = await startObserving(t, hostOn(libvirt, 'home'));
   const old = await provision(host, markFor(image));
@@ -191,9 +191,10 @@ await t.test(
     const nas = await createPool('data');
     host.setDataPools(['data']);
     await until('the pool to show', () => knownView(host).storage.otherPools.get('data')?.promised === MiB);
-    const thaw = hangFolder(nas);
+    const thaw = hangFolder(t, nas);
     spawn('virsh', ['vol-info', '--pool', 'data', 'theirs.img'], { stdio: 'ignore' });
-    await until('that call to hang', async () => (await busyLibvirtThreads()) === 1);
+    // The first host reads this pool too, so a call of its own may be waiting as well.
+    await until('that call to hang', async () => (await busyLibvirtThreads()) >= 1);
 
     const late = hostOn(libvirt, 'home');
     late.setDataPools(['data']);
@@ -238,7 +239,7 @@ await t.test('what a VM would lack is told beforehand, and only if it is certain
     t.same(await reasons(host, share(hidden)), [], `the service cannot see ${hidden}`);
   t.same(await reasons(remote, share(join(folder, 'absent'))), []);
 
-  const thaw = hangFolder(folder);
+  const thaw = hangFolder(t, folder);
   const answers = Promise.all([1, 2, 3].map(() => reasons(host, share(join(folder, 'absent')))));
   t.equal(await until('a probe', () => run('pgrep', ['-cx', 'stat'])), '1');
   t.same(await answers, [[], [], []], 'a hung share counts as present');

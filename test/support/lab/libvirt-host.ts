@@ -36,7 +36,7 @@ export const workerFile = (folder: string, { id }: Mark, ending: string) =>
  * Makes every access below a folder hang, as on a NAS that is off, in the mount namespace of `pid`. Needs root. Gives
  * the function that ends that.
  */
-export function hangFolder(folder: string, pid = process.pid): () => void {
+export function hangFolder(t, folder: string, pid = process.pid): () => void {
   // A FUSE mount whose server never answers.
   const device = openSync('/dev/fuse', 'r+');
   const options = 'fd=3,rootmode=40000,user_id=0,group_id=0,allow_other';
@@ -44,11 +44,17 @@ export function hangFolder(folder: string, pid = process.pid): () => void {
   execFileSync('nsenter', [...there, 'mount', '-i', '-t', 'fuse', '-o', options, 'nas', folder], {
     stdio: ['ignore', 'ignore', 'inherit', device],
   });
-  return () => {
+  let hung = true;
+  function thaw() {
+    if (!hung) return;
+    hung = false;
     // First, since unmounting looks at the folder.
     closeSync(device);
     execFileSync('nsenter', [...there, 'umount', '--lazy', '--no-canonicalize', folder]);
-  };
+  }
+  // A test that failed would otherwise leave its file waiting for the folder.
+  t.teardown(thaw);
+  return thaw;
 }
 
 /** How many threads of libvirtd wait for a hung folder, or for the lock of a pool on one. */
