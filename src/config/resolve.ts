@@ -14,7 +14,7 @@ import type { ControlPlaneFiles } from './files/control-plane.ts';
 import type { SiteConfig } from './files/site.ts';
 import type { Snippets } from './files/snippets.ts';
 import { fixedAddressesOf, fixedSlotsOf, withFixedAddresses } from './fixed-slots.ts';
-import { natNetworkName } from './networks.ts';
+import { natNetworkName } from './nat-networks.ts';
 import { membersEntry, type PoolEntry, poolEntries } from './pool-entries.ts';
 import { inputsOf } from './roll-fingerprints.ts';
 import type { ConfigFile } from './schema/config-file.ts';

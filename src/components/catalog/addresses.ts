@@ -1,5 +1,5 @@
 // The addresses on which components must agree with the cluster.
-import { canonicalIp, type Family, familyOf, isLoopbackAddress } from '../../common/ip.ts';
+import { canonicalIp, type Family, familyOf, hostOfUrl, isLoopbackAddress } from '../../common/ip.ts';
 import type { Config } from '../../config/config.ts';
 import type { ClusterFacts } from '../../model/ports/cluster.ts';
 import { UnknownValueError } from './chart-preset.ts';
@@ -34,8 +34,8 @@ export function onePerFamily(ranges: readonly string[], what: string): readonly 
 
 export function apiAddress({ cluster }: Config, facts: ClusterFacts): ApiAddress {
   const url = cluster.endpoint ?? facts.server;
-  const { hostname, port, protocol } = new URL(url);
-  const host = hostname.replace(/^\[|\]$/g, '');
+  const { port, protocol } = new URL(url);
+  const host = hostOfUrl(url) ?? '';
   const loopback = /(^|\.)localhost\.?$/.test(host) || isLoopbackAddress(canonicalIp(host) ?? '');
   return { url, host, port: port || (protocol === 'http:' ? '80' : '443'), loopback };
 }

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { isIP } from 'node:net';
 import { connect } from 'node:tls';
 import { messageOf } from '../../common/fault.ts';
-import { isLoopbackAddress } from '../../common/ip.ts';
+import { hostOfUrl, isLoopbackAddress } from '../../common/ip.ts';
 import { SECOND } from '../../common/units.ts';
 import { isLoopback } from '../../config/validate/cross-key-rules.ts';
 import { type CheckOutcome, type DoctorCheck, fail, pass, warn } from '../check.ts';
@@ -33,7 +33,7 @@ export function endpointChecks({
 /** As a worker would: by the cluster's CA alone, and without the kubeconfig's tls-server-name. */
 async function checkReachable(url: URL, ca: string, remedy: string): Promise<CheckOutcome> {
   const { origin } = url;
-  const host = url.hostname.replace(/^\[|\]$/g, '');
+  const host = hostOfUrl(origin) ?? '';
   if (isLoopback(origin) || host === '0.0.0.0' || host === '::')
     return fail(`workers are given ${origin}, which to a worker is itself`, remedy);
   const socket = connect({

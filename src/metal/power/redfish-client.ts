@@ -5,6 +5,7 @@ import { isIP } from 'node:net';
 import { connect, type TLSSocket } from 'node:tls';
 import { z } from 'zod';
 import { Fault, messageOf } from '../../common/fault.ts';
+import { hostOfUrl } from '../../common/ip.ts';
 import { formatDuration, MiB } from '../../common/units.ts';
 import type { DriverSettings } from '../../config/schema/sections/power.ts';
 import { LoginRefused, type PowerDriverContext } from './driver.ts';
@@ -103,8 +104,8 @@ export class RedfishClient {
   };
 
   #connect(): TLSSocket {
-    const { hostname, port } = new URL(this.#settings.url);
-    const host = hostname.replace(/^\[|\]$/g, '');
+    const { port } = new URL(this.#settings.url);
+    const host = hostOfUrl(this.#settings.url) ?? '';
     const servername = isIP(host) ? undefined : host;
     // checkPeer decides, so that it can name the fingerprint.
     const options = {
