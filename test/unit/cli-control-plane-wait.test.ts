@@ -101,6 +101,15 @@ t.test('it stops for what holds the control plane up, and for nothing else', asy
   await t.rejects(wait(1500).done, { reason: 'TimedOut', message: /was Updating: waiting/ });
 });
 
+t.test('S3 holds up a new cluster, but not a restore', async (t) => {
+  const { plane, operations, wait } = await withPlane(t, 0);
+  operations.attention = [item('system', 's3', 'stuck', 'S3Unreachable')];
+  plane.fields = { phase: 'Creating' };
+  await t.rejects(wait().done, { reason: 'S3Unreachable' });
+  plane.fields = { phase: 'Restoring' };
+  await t.rejects(wait(500).done, { reason: 'TimedOut' });
+});
+
 t.test('a component that fails ends the wait for a first start', async (t) => {
   const { plane, operations, change, wait } = await withPlane(t, 1);
   plane.fields.phase = 'Creating';

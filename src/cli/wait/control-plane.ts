@@ -122,7 +122,8 @@ function holdsUp(
     return name.startsWith('cluster/') ? served : members.some(({ host }) => name === `libvirt/${host}`);
   if (kind !== 'system') return false;
   // A cluster is made only once the snapshots have been listed, and upgraded only once one has been taken.
-  if (name === 's3') return members.length === 0;
+  // A restore has its snapshot on this machine before it begins.
+  if (name === 's3') return members.length === 0 && phase !== 'Restoring';
   if (name === 'snapshots') return members.length === 0 || phase === 'Upgrading';
   return [CONTROL_PLANE, 'etcd', 'planning'].includes(name);
 }
