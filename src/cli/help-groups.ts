@@ -11,6 +11,7 @@ export const HELP_GROUPS: Record<string, string[]> = {
     'reboot',
     'replace',
     'delete',
+    'keep',
     'pause',
     'resume',
     'protect',

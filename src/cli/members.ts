@@ -51,6 +51,7 @@ const ADVICE = {
     member
       ? `"drover replace ${member}" gives it a new VM. For fewer members, ${RESIZE}`
       : `only "drover uninstall --purge" removes it, with the cluster's data. For fewer members, ${RESIZE}`,
+  keep: () => 'its replacement cannot be called off',
   protect: () => NO_PROTECTION,
   unprotect: () => NO_PROTECTION,
   pause: () => NO_HOLD,

@@ -322,6 +322,21 @@ t.test('pause, protect and their opposites say the state that they leave', async
   }
 });
 
+t.test('keep and roll --cancel call off replacements, and protect nothing', async (t) => {
+  const { drover, operations } = await setUp(t);
+  const workers = ['general-1', 'general-2'].map((name) => operations.put(name));
+  await drover('roll general --all --yes');
+  t.has(await drover('keep general-1'), { code: 0, out: 'general-1 is kept.\n' });
+  t.same(operations.replacing, ['general-2']);
+  t.match(await drover('roll general --cancel --all'), { code: 2, err: /cannot be used with/ });
+  t.has(await drover('roll general --cancel'), {
+    code: 0,
+    out: 'Called off the replacement of general-2.\n',
+  });
+  t.has(await drover('roll general --cancel'), { code: 0, out: 'No replacement was waiting.\n' });
+  t.same([operations.replacing, workers.filter((worker) => worker.protected)], [[], []]);
+});
+
 const ROLLING_PLAN = {
   digest: 'b2',
   changes: [

@@ -22,6 +22,9 @@ export function addPauseAndProtect(program: Command, context: CommandContext): v
     post('pause', 'pools', 'paused'),
   );
   add('resume', 'pool', 'let drover manage a paused pool again').action(post('resume', 'pools', 'active'));
+  add('keep', 'worker', "call off a worker's drain or replacement, without protecting it").action(
+    post('keep', 'workers', 'kept'),
+  );
   add('protect', 'worker', 'keep a worker from all automatic removal')
     .option('--keep-size', 'if the worker is draining because its pool shrank, remove another worker instead')
     .addOption(yesOption())

@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { pathOf } from '../../../api-client/client.ts';
 import type { PoolResource, WorkerResource } from '../../../model/formats/api-resources.ts';
 import { nonEmpty, timeoutOption } from '../../arguments.ts';
@@ -11,6 +11,7 @@ import { type ReplaceOptions, replaceMember } from './replace-member.ts';
 
 interface Options {
   all?: boolean;
+  cancel?: boolean;
   yes?: boolean;
   wait?: boolean;
   timeout: number;
@@ -36,10 +37,15 @@ export function addRoll(program: Command, context: CommandContext): void {
     )
     .argument('<pool>', 'the pool', nonEmpty)
     .option('--all', 'also replace the workers that are up to date')
+    .addOption(
+      new Option('--cancel', 'call off the replacements that were asked for').conflicts(['all', 'wait']),
+    )
     .option('--wait', 'show the steps until they are gone and their successors are ready')
     .addOption(timeoutOption())
     .addOption(yesOption())
-    .action((pool: string, options: Options) => roll(context, pool, options));
+    .action((pool: string, options: Options) =>
+      options.cancel ? cancelRoll(context, pool) : roll(context, pool, options),
+    );
 }
 
 async function replace(
@@ -108,4 +114,16 @@ async function roll(
     ({ id, outOfDate }) => marked.has(id) || outOfDate.length > 0,
   );
   output.result(`${pool} is up to date.`);
+}
+
+async function cancelRoll(context: CommandContext, pool: string): Promise<void> {
+  const client = await connect(context);
+  const request = client.call<{ items: WorkerResource[] }>(`${pathOf('pools', pool)}/roll`, {
+    method: 'POST',
+    query: { cancel: true },
+  });
+  const names = (await unlessControlPlane(client, 'roll', pool, request)).items.map(({ name }) => name);
+  context.output.result(
+    names.length > 0 ? `Called off the replacement of ${names.join(', ')}.` : 'No replacement was waiting.',
+  );
 }
