@@ -43,7 +43,10 @@ function addNode(tree: PackageTree): ThirdPartyComponent[] {
 function addBundle(tree: PackageTree, version: string): string[] {
   const [out, sources] = [join(tree.work, 'dist'), join(tree.work, 'sources')];
   const flags = [`--out=${out}`, `--version=${version}`, `--sources=${sources}`];
-  execFileSync(process.execPath, ['scripts/build.js', ...flags], { cwd: checkout });
+  // The build saves bytecode, which suits only the Node that made it.
+  execFileSync(join(nodePrefix(PACKAGED_NODE), 'bin/node'), ['scripts/build.js', ...flags], {
+    cwd: checkout,
+  });
   tree.copy(out, `${PACKAGE.dir}/dist`);
   // Their first line would name the machine's Node.
   for (const entry of ['drover.js', 'drover.cjs'])

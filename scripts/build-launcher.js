@@ -1,5 +1,7 @@
-import { chmodSync, copyFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
+import { Script } from 'node:vm';
 import { build } from 'esbuild';
 import { bundling } from './bundling.js';
 
@@ -22,6 +24,15 @@ const loadLess = {
   },
 };
 
+/** Saves the bytecode of all the file's functions, for launcher.cjs. */
+function cacheBytecode(file) {
+  setFlagsFromString('--no-lazy');
+  const script = new Script(readFileSync(file, 'utf8'));
+  // V8 takes a cache only if it was written under the usual flags.
+  setFlagsFromString('--lazy');
+  writeFileSync(`${file}.cache`, script.createCachedData());
+}
+
 /** Adds the command `drover`, and the small program to which it hands queries. */
 export async function buildLauncher(out, plugins) {
   await build({
@@ -36,9 +47,11 @@ export async function buildLauncher(out, plugins) {
     splitting: false,
     minify: true,
     supported: { 'dynamic-import': false },
-    banner: {},
+    banner: { js: '(function (require, module, exports) {' },
+    footer: { js: '})' },
     plugins: [...plugins, loadLess],
   });
+  for (const name of readdirSync(join(out, 'queries'))) cacheBytecode(join(out, 'queries', name));
   copyFileSync('daemon/launcher.cjs', join(out, 'drover.cjs'));
   chmodSync(join(out, 'drover.cjs'), 0o755);
 }
