@@ -209,8 +209,8 @@ function addBudgetBlockers(pass: Pass, observed: ObservedWorker, pod: PodView): 
 function reportProgress(pass: Pass, observed: ObservedWorker, left: number, overdue: boolean): void {
   const { subject, blockers, policy, worker } = observed;
   const causes = blockers.map(({ kind, name }) => `${kind} ${name}`).join(', ');
-  if (blockers.length === 0)
-    pass.setActivity(subject, 'Draining', `waiting for ${pluralize(left, 'pod')} to leave`);
+  const waiting = left > 0 ? `waiting for ${pluralize(left, 'pod')} to leave` : 'no pod is left to evict';
+  if (blockers.length === 0) pass.setActivity(subject, 'Draining', waiting);
   else if (!overdue) pass.setActivity(subject, 'DrainBlocked', `its drain is blocked by ${causes}`, true);
   else {
     // Do not suggest deleting a worker whose host is only being stopped: it must keep its disks.
