@@ -32,7 +32,7 @@ for (const signal of ['SIGTERM', 'SIGHUP']) process.on(signal, () => process.exi
 
 const queue = longestFirst(names.flatMap((name) => QUICK_PARTS.get(name) ?? []));
 const slow = names.flatMap((name) => SLOW_PARTS.get(name) ?? []);
-const bundleOf = await compile([...queue, ...slow].map(({ path }) => path));
+const bundleOf = await compile([...new Set([...queue, ...slow].map(({ path }) => path))]);
 const total = { passed: 0, failed: 0 };
 
 /** Starts the files in order, each as soon as enough jobs are free. */
@@ -56,10 +56,10 @@ async function runAll(files: readonly TestFile[]): Promise<void> {
 // The quick parts share one queue. A slow part has the machine to itself, since most boot several guests.
 await runAll(queue);
 for (const name of names) {
-  const file = SLOW_PARTS.get(name);
-  if (!file) continue;
+  const files = SLOW_PARTS.get(name);
+  if (!files) continue;
   prepareFor(name);
-  await runAll([file]);
+  await runAll(files);
 }
 console.log(`${total.passed} passed, ${total.failed} failed`);
 process.exitCode = total.failed === 0 ? 0 : 1;

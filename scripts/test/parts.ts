@@ -1,6 +1,7 @@
 // Which files make up each part of the two tiers, and the order in which they start.
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
+import { VIEWS } from '../../lab/views.ts';
 
 export interface TestFile {
   path: string;
@@ -8,6 +9,8 @@ export interface TestFile {
   timeout: number;
   /** How many of the runner's jobs it takes up. */
   jobs: number;
+  /** The browser and width, for a browser test that runs in each. */
+  view?: string;
 }
 
 /**
@@ -62,10 +65,15 @@ export const QUICK_PARTS: ReadonlyMap<string, TestFile[]> = new Map([
   ['unit', filesIn('unit', 240)],
 ]);
 
-/** Each file in `test/full` is a part. */
-export const SLOW_PARTS: ReadonlyMap<string, TestFile> = new Map(
-  filesIn('full', 7200).map((file) => [basename(file.path, '.test.ts'), file]),
+const browserTests = [...filesIn('lab', 1200, WHOLE_CORE), ...filesIn('browser', 1200, WHOLE_CORE)].filter(
+  ({ path }) => readFileSync(path, 'utf8').includes("/support/lab/browser.ts'"),
 );
+
+/** Each file in `test/full` is a part. */
+export const SLOW_PARTS: ReadonlyMap<string, TestFile[]> = new Map([
+  ...filesIn('full', 7200).map((file): [string, TestFile[]] => [basename(file.path, '.test.ts'), [file]]),
+  ['browsers', VIEWS.flatMap((view) => browserTests.map((file) => ({ ...file, view })))],
+]);
 
 export function longestFirst(files: readonly TestFile[]): TestFile[] {
   const rank = ({ path }: TestFile): number =>

@@ -18,12 +18,13 @@ export function killRunningFiles(): void {
 }
 
 /** Prints a line for the file, or its whole report if it failed. The report is also kept under `.tap/`. */
-export async function runFile({ path, timeout }: TestFile, bundle: string): Promise<Counts> {
-  const reportPath = join('.tap', path.replace(/\.test\.ts$/, '.tap'));
+export async function runFile({ path, timeout, view }: TestFile, bundle: string): Promise<Counts> {
+  const reportPath = join('.tap', path.replace(/\.test\.ts$/, view ? `.${view}.tap` : '.tap'));
+  const name = view ? `${path} in ${view}` : path;
   mkdirSync(dirname(reportPath), { recursive: true });
   const output = openSync(reportPath, 'w');
   const began = performance.now();
-  const env = { ...process.env, TAP_TIMEOUT: `${timeout}` };
+  const env = { ...process.env, TAP_TIMEOUT: `${timeout}`, ...(view && { DROVER_LAB_VIEW: view }) };
   const child = spawn(...commandFor(path, bundle, env), {
     // A sandbox ends when this pipe closes.
     stdio: ['pipe', output, output],
@@ -41,8 +42,8 @@ export async function runFile({ path, timeout }: TestFile, bundle: string): Prom
 
   const report = readFileSync(reportPath, 'utf8');
   const counts = countsOf(report, status === 0);
-  if (counts.failed === 0) console.log(`ok ${path}: ${counts.passed} passed in ${seconds} s`);
-  else console.log(`${report}\nnot ok ${path}: it ended with ${status ?? signal} after ${seconds} s`);
+  if (counts.failed === 0) console.log(`ok ${name}: ${counts.passed} passed in ${seconds} s`);
+  else console.log(`${report}\nnot ok ${name}: it ended with ${status ?? signal} after ${seconds} s`);
   return counts;
 }
 

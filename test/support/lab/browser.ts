@@ -1,13 +1,14 @@
 // A browser test is written once. DROVER_LAB_VIEW says in which browser and at which width it runs, and
-// test/full/browsers runs it in each view. Tests in test/lab also run in the quick tier, in the first view; those
+// the part `browsers` runs it in each view. Tests in test/lab also run in the quick tier, in the first view; those
 // in test/browser do not.
+
 import axe from 'axe-core';
 import type { Locator, Page } from 'playwright-core';
 import { type BrowserName, startBrowser } from '../../../lab/services/browser.ts';
+import { VIEWS } from '../../../lab/views.ts';
 
 export const DESKTOP = { width: 1366, height: 650 };
 export const PHONE = { width: 360, height: 740 };
-export const VIEWS = ['chromium-desktop', 'chromium-phone', 'firefox-desktop', 'firefox-phone'];
 
 const chosen = process.env.DROVER_LAB_VIEW ?? VIEWS[0];
 if (!VIEWS.includes(chosen)) throw new Error(`DROVER_LAB_VIEW must be one of ${VIEWS.join(', ')}.`);
