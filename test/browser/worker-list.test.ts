@@ -1,6 +1,7 @@
 // Finding a worker among many, and reading the page on a phone.
 import '../../lab/sandbox/enter.ts';
 import t from 'tap';
+import { until } from '../../lab/run.ts';
 import { accessible, button, PHONE, region, shows, startPages } from '../support/lab/browser.ts';
 import { serveDashboard } from '../support/lab/browser-api.ts';
 import { enlargeText, readable } from '../support/lab/browser-layout.ts';
@@ -64,8 +65,13 @@ await t.test('Back, the link to the overview and a reload all return to the same
       [names, 'gen'],
       way,
     );
-    if (way === 'Back')
-      t.ok(scrolled > 0 && Math.abs((await page.evaluate('scrollY')) - scrolled) < 2, 'and place');
+    if (way !== 'Back') continue;
+    t.ok(scrolled > 0);
+    await until(
+      'the same place',
+      async () => Math.abs((await page.evaluate('scrollY')) - scrolled) < 2,
+      5000,
+    );
   }
 
   await page.goto(api.at('/?page=99&phase=%zz&find='));

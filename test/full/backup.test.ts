@@ -30,7 +30,7 @@ await drover(
 configure({ 'pools.general.shutdownTimeout': '1s', 'pools.general.disk': '1GiB', 'pools.general.cpus': 1 });
 await drover('install');
 await drover('scale', 'general', '1');
-await until('a running domain', () => virsh('list', '--name'), 90_000);
+await until('a running domain', () => virsh('list', '--name', '--state-running'), 90_000);
 await drover('pause', 'general');
 
 async function state() {

@@ -195,14 +195,13 @@ await t.test('the read-only token, from the address, on a phone: no controls and
   await phone.reload();
   await phone.getByRole('row', { name: /general-1/ }).waitFor();
   t.equal(await phone.getByRole('article', { name: 'Pool general' }).locator('button, input').count(), 0);
-  t.equal(await phone.evaluate('document.documentElement.scrollWidth'), 360);
   await accessible(t, phone, 'a read-only overview');
 
   await phone.getByRole('row').getByRole('link').click();
   await region('Boot timeline', phone).waitFor();
   t.equal(await button(/Delete|Replace|Protect/, phone).count(), 0);
   t.equal(await region('Console', phone).count(), 0);
-  t.equal(await phone.evaluate('document.documentElement.scrollWidth'), 360);
+  await accessible(t, phone, 'a read-only worker');
 
   await button('Sign out', phone).click();
   await phone.getByLabel('API token').waitFor();
@@ -264,7 +263,6 @@ await t.test("a control plane's card, problems and events are shown, and only wi
   await shows(region('Recent events', phone), 'it did not serve');
   t.equal(await phone.getByRole('link', { name }).count(), 0, 'a member has no page to link to');
   t.equal(await card.locator('button, input, #injected').count(), 0);
-  t.equal(await phone.evaluate('document.documentElement.scrollWidth'), 360);
   await accessible(t, phone, 'an overview with a control plane');
   await phone.close();
 });

@@ -3,6 +3,12 @@ import type { Page } from 'playwright-core';
 /** Doubles the size of all text, as a browser's or a phone's setting does. */
 export async function enlargeText(page: Page): Promise<void> {
   await page.evaluate('document.documentElement.style.fontSize = "200%"');
+  // The setting lays the whole page out again. After a script, Chromium keeps its answers to container queries.
+  const { width, height } = page.viewportSize();
+  for (const each of [width + 1, width]) {
+    await page.setViewportSize({ width: each, height });
+    await page.evaluate('document.body.offsetHeight');
+  }
 }
 
 // Source text, because tsx would put calls to a helper of its own into a function.
