@@ -37,9 +37,19 @@ export function rememberPlace(): void {
   if (routeOf(location.hash).path.length === 0) lastOverview = location.hash || '#/';
 }
 
-/** How far the page was scrolled when it was left, or 0 on a first visit. */
-export function rememberedPlace(): number {
-  return history.state?.scrollY ?? 0;
+/** Scrolls to where the page was left, or to the top on a first visit. Gives the function that ends the attempt. */
+export function returnToPlace(): () => void {
+  const place: number = history.state?.scrollY ?? 0;
+  scrollTo(0, place);
+  let reached = scrollY;
+  // The page may be too short until its charts have come. A user who has scrolled meanwhile is left alone.
+  const growth = new ResizeObserver(() => {
+    if (scrollY !== reached || reached >= place) return growth.disconnect();
+    scrollTo(0, place);
+    reached = scrollY;
+  });
+  growth.observe(document.body);
+  return () => growth.disconnect();
 }
 
 function decoded(segment: string): string {

@@ -1,5 +1,5 @@
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import { rememberedPlace } from '../data/route.ts';
+import { returnToPlace } from '../data/route.ts';
 
 let arrived = false;
 
@@ -8,11 +8,11 @@ export function Heading({ text }: { text: string }) {
   const heading = useRef<HTMLHeadingElement>(null);
   useLayoutEffect(() => {
     document.title = `${text} · drover`;
-    if (arrived) {
-      heading.current?.focus({ preventScroll: true });
-      scrollTo(0, rememberedPlace());
-    }
+    const moved = arrived;
     arrived = true;
+    if (!moved) return undefined;
+    heading.current?.focus({ preventScroll: true });
+    return returnToPlace();
   }, [text]);
   return (
     <h1 ref={heading} tabIndex={-1}>
