@@ -97,6 +97,7 @@ export function programOf<Load>(
     command.addHelpText('after', `\nExamples:\n  ${examplesOf(command.name()).join('\n  ')}`);
   return program.addHelpText(
     'after',
-    '\nTo begin: drover init, drover install, then drover scale POOL N --wait.',
+    '\nTo begin: drover init, drover install, then drover scale POOL N --wait.' +
+      '\nTo upgrade Kubernetes or change a VM: edit the config, then drover plan and drover reload.',
   );
 }

@@ -32,8 +32,7 @@ export async function restoreChoices(
   );
   const choices = [
     ...survivors.map(({ name, etcd }): RestoreChoice => {
-      const data =
-        etcd.size === null ? 'its own, as they were when its etcd stopped' : 'its own, as they are now';
+      const data = etcd.size === null ? 'as when its etcd stopped' : 'current';
       return { name, kind: 'member', data };
     }),
     ...items.toReversed().map(({ name, time, locations, foreign }): RestoreChoice => {
@@ -41,7 +40,7 @@ export async function restoreChoices(
       return { name, kind: 'snapshot', data };
     }),
     ...kept.map(({ name, host }): RestoreChoice => {
-      return { name, kind: 'disk', data: `as they were before an earlier restore, on ${host}` };
+      return { name, kind: 'disk', data: `as before an earlier restore, on ${host}` };
     }),
   ];
   return { choices, warnings };

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { isMapping } from '../common/mappings.ts';
 import type { ConfigFile } from './schema/config-file.ts';
 import { type KeyPath, keysAt } from './schema/key-paths.ts';
@@ -29,4 +30,11 @@ export function leadsToSecret(path: KeyPath): boolean {
 function namesSecret(path: KeyPath): boolean {
   const key = path.join('.');
   return (SECRET_KEY.test(String(path.at(-1))) && key !== PUBLIC) || NAMED_TOKEN.test(key);
+}
+
+/** A warning for each of these files that every user may read. */
+export function exposedSecretWarnings(paths: readonly string[]): string[] {
+  return paths
+    .filter((path) => (statSync(path, { throwIfNoEntry: false })?.mode ?? 0) & 0o004)
+    .map((path) => `every user may read the secret ${path}; chmod 600 it`);
 }

@@ -1,5 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { messageOf } from '../common/fault.ts';
+import { exposedSecretWarnings, secretFilesOf } from '../config/secret-files.ts';
 import { loadConfig } from '../config-loader/load.ts';
 import { type CheckResult, type DoctorCheck, fail, pass, warn } from './check.ts';
 import { rangeChecks } from './checks/address-overlap.ts';
@@ -64,7 +65,8 @@ export async function runDoctor(
     const remedy = 'correct that, or name another file with --config; no other check can run until then';
     return [{ name: 'config', ...fail(messageOf(error), remedy) }];
   }
-  const { warnings } = context.config;
+  const secrets = secretFilesOf(context.config.file).map((named) => resolve(dirname(configPath), named));
+  const warnings = [...context.config.warnings, ...exposedSecretWarnings(secrets)];
   const config =
     warnings.length > 0
       ? warn(warnings.join('\n'), 'change these settings, unless you mean them')

@@ -127,7 +127,9 @@ export class DaemonControlPlane implements ControlPlaneOperations {
     const { members, quorum } = this.status();
     const warnings = [
       ...(quorum
-        ? ['etcd has a quorum, so the cluster may need no restore. drover takes a snapshot of it first']
+        ? [
+            'the cluster is still running. drover takes a snapshot of it first, with which you can undo the restore',
+          ]
         : []),
       ...(compareVersions(version, settings.version) < 0
         ? [

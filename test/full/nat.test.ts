@@ -89,7 +89,10 @@ await t.test("init's defaults give a config that passes doctor", async (t) => {
   t.comment(said, readFileSync(inside('/etc/drover/drover.yaml'), 'utf8'));
   t.match(said, /10.77.2.10-10.77.2.254 on a new NAT network.*https:\/\/10.77.2.2:6443.*ssh -D 1080/s);
   t.comment(await drover('doctor', '--timeout=30s'));
-  t.match((await doctor())['network/private/local'], { status: 'pass', message: /will make the network/ });
+  t.match(await doctor(), {
+    'network/private/local': { status: 'pass', message: /will make the network/ },
+    'chart/flannel': { status: 'warn', remedy: /name a mirror/ },
+  });
   t.same(await networks(), ['default', 'idle'], 'neither made anything');
 });
 
@@ -103,6 +106,7 @@ await t.test('a subnet that is taken afterwards shows in doctor and status, unti
     // A domain with no OS ignores the power button.
     'pools.general.shutdownTimeout': '0s',
   });
+  t.match((await doctor())['chart/flannel'], { status: 'pass' });
   await ip(`route add 10.77.2.128/25 dev ${UPLINK.name}`);
   const clash = `the NAT subnet 10.77.2.0/24 clashes with the route to 10.77.2.128/25 on ${UPLINK.name}`;
   t.match((await doctor()).failed, [

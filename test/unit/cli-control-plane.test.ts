@@ -130,7 +130,7 @@ t.test('snapshot prints only the name on stdout, and warns of a missed upload', 
   t.match(await drover('snapshot'), {
     code: 0,
     out: /^20240102T000000Z-manual-\S+\n$/,
-    err: /6MiB, and lies on the host.\nwarning: it is not in S3 yet/,
+    err: /stored on the host \(6MiB\).\nwarning: it is not in S3 yet/,
   });
 });
 

@@ -29,8 +29,8 @@ t.test('a member fails for its etcd or its API server, unless drover is changing
 });
 
 t.test("quorum counts etcd's own voters, and no learner", async (t) => {
-  t.match(checkQuorum([up('1'), up('2'), up('3')]), { status: 'pass', message: /3 of 3 .* 1 more/ });
-  t.match(checkQuorum([up('1'), up('2'), down, up('4')]), { status: 'warn', message: /2 of 3 .* none more/ });
+  t.match(checkQuorum([up('1'), up('2'), up('3')]), { status: 'pass', message: /3 of 3 .* loss of 1/ });
+  t.match(checkQuorum([up('1'), up('2'), down, up('4')]), { status: 'warn', message: /2 of 3 .* no loss/ });
   t.match(checkQuorum([up('1', { members: undefined }), down, down]), { status: 'fail', remedy: /restore/ });
 });
 
@@ -45,7 +45,7 @@ t.test('the certificates that end first decide', async (t) => {
       ),
       now,
     );
-  t.match(ending(300, 89), { status: 'pass', message: /m1's, on 2030-04-01/ });
+  t.match(ending(300, 89), { status: 'pass', message: /m1 expire first, on 2030-04-01/ });
   t.same([ending(300, 30).status, ending(3, 300).status, ending().status], ['warn', 'fail', 'warn']);
 });
 

@@ -31,6 +31,8 @@ function colourOf(mark: string): string {
 /** Results go to stdout and all else to stderr. */
 export class Output {
   readonly stdout: OutputStream;
+  /** When the command began to wait. One that waits for several things in turn shows one running time. */
+  waitingSince: number | undefined;
   readonly #stderr: OutputStream;
   readonly #closed = new AbortController();
   readonly #coloured: boolean;

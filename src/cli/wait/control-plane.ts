@@ -104,10 +104,9 @@ export function throwIfStuck(status: StatusResource, before?: StatusResource, se
   const { kind, name, state, reason, message } = problem;
   const log = kind === 'member' && state !== 'stuck' ? `, and drover console ${name} for its serial log` : '';
   const next = ['member', 'component'].includes(kind) ? `describe ${name}` : 'status';
-  throw new Fault(
-    reason,
-    `${headlineOf(problem)}: ${message}\ndrover goes on trying. Next: drover ${next}${log}`,
-  );
+  const lost = reason === 'EarlierCluster' || (reason === 'QuorumLost' && plane?.members.length === 0);
+  const advice = lost ? 'Next: drover restore' : `drover goes on trying. Next: drover ${next}${log}`;
+  throw new Fault(reason, `${headlineOf(problem)}: ${message}\n${advice}`);
 }
 
 function holdsUp(

@@ -14,7 +14,7 @@ export type Progressing = Pick<WorkerResource, 'id' | 'name' | 'message' | 'bloc
 /** Prints what changes while a command waits, a line for each step. */
 export class ProgressReporter {
   readonly #output: Output;
-  readonly #start = Date.now();
+  readonly #start: number;
   #workers: Map<string, Progressing>;
   #problems: string[] = [];
   /** When each transfer was last printed, keyed by its message without the amount. */
@@ -23,6 +23,7 @@ export class ProgressReporter {
   /** Of the workers there `before`, those that are Ready are not mentioned until they change. */
   constructor(output: Output, before: Progressing[]) {
     this.#output = output;
+    this.#start = output.waitingSince ??= Date.now();
     this.#workers = byId(before.filter(({ phase }) => phase === 'Ready'));
   }
 

@@ -47,6 +47,11 @@ export function catalogEntries(config: Config, context: CatalogContext): Catalog
   return entries;
 }
 
+/** Where a chart is fetched from. Undefined if it is an archive. */
+export function repositoryOf(name: string, settings: ChartSettings): string | undefined {
+  return settings.archive ? undefined : (settings.repository ?? PRESETS.get(name)?.repository);
+}
+
 function toEntry(name: string, detectors: ComponentDetector[], make: () => Component): CatalogEntry {
   try {
     return { name, detectors, component: make() };

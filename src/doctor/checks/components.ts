@@ -2,7 +2,9 @@ import { existsSync } from 'node:fs';
 import { DaemonClient, pathOf } from '../../api-client/client.ts';
 import { socketTarget } from '../../api-client/target.ts';
 import { readClusterFacts } from '../../cluster/resources/cluster-facts.ts';
+import { messageOf } from '../../common/fault.ts';
 import { SECOND } from '../../common/units.ts';
+import { repositoryOf } from '../../components/catalog/catalog.ts';
 import { helmVersion } from '../../components/helm/process.ts';
 import {
   fetchedHelmPath,
@@ -15,6 +17,7 @@ import { enabledComponents } from '../../components/preview.ts';
 import type { Config } from '../../config/config.ts';
 import { bundleSource } from '../../config/files/site.ts';
 import { publishedChecksum } from '../../images/bundles/mirror.ts';
+import { openUrl } from '../../images/download/http.ts';
 import type { ComponentResource } from '../../model/formats/api-resources.ts';
 import { type CheckOutcome, type DoctorCheck, fail, pass, warn } from '../check.ts';
 import type { DoctorContext } from '../context.ts';
@@ -34,7 +37,7 @@ export function componentChecks(context: DoctorContext): DoctorCheck[] {
     run: (signal) => checkHelm(config, signal),
   };
   const local = config.components.charts.size > 0 ? [helm] : [];
-  if (!context.hasCluster) return local;
+  if (!context.hasCluster) return [...local, ...repositoryChecks(config)];
   const grant: DoctorCheck = {
     name: GRANT,
     needs: ['cluster'],
@@ -53,6 +56,25 @@ export function componentChecks(context: DoctorContext): DoctorCheck[] {
     }),
   );
   return [...local, grant, ...each];
+}
+
+/** Once there is a cluster, each component's own check tells of this. Only Helm can ask an OCI registry. */
+function repositoryChecks({ components }: Config): DoctorCheck[] {
+  return [...components.charts].flatMap(([name, settings]) => {
+    const repository = repositoryOf(name, settings);
+    if (!repository?.startsWith('http')) return [];
+    const remedy = "name a mirror in the chart's `repository`, or a file in its `archive`";
+    const run = (signal: AbortSignal): Promise<CheckOutcome> =>
+      openUrl(`${repository.replace(/\/$/, '')}/index.yaml`, { signal }).then(
+        (response) => {
+          response.destroy();
+          return pass(`${repository} answers`);
+        },
+        // The service may have a proxy or CAs that this shell lacks.
+        (error) => warn(`its repository cannot be read: ${messageOf(error)}`, remedy),
+      );
+    return { name: `chart/${name}`, remedy, run };
+  });
 }
 
 /** A fetched Helm is not run here: the daemon's user can change it, and doctor may be root. */

@@ -141,7 +141,7 @@ export function checkQuorum(probes: readonly (MemberProbe | undefined)[]): Check
     );
   const healthy = voters.filter(({ id }) => serving.some((etcd) => etcd.id === id)).length;
   const spare = healthy - (Math.floor(voters.length / 2) + 1);
-  const message = `${healthy} of ${pluralize(voters.length, 'voter')} serving, so ${spare > 0 ? spare : 'none'} more may fail`;
+  const message = `${healthy} of ${pluralize(voters.length, 'voter')} serving, so the quorum ${spare > 0 ? `survives the loss of ${spare}` : 'survives no loss'}`;
   return healthy === voters.length ? pass(message) : warn(message, STATUS);
 }
 
@@ -152,7 +152,7 @@ export function checkCertificates(probes: Awaited<ReturnType<Probes>>, now: numb
     )
     .sort((a, b) => a.end - b.end);
   if (!first) return warn('no API server is ready, so it is not known when their certificates end', STATUS);
-  const message = `the first to end are ${first.name}'s, on ${new Date(first.end).toISOString().slice(0, 10)}`;
+  const message = `those of ${first.name} expire first, on ${new Date(first.end).toISOString().slice(0, 10)}`;
   if (first.end - now > EXPIRY_WARNING) return pass(message);
   const remedy = `the daemon should have renewed them: ${STATUS}, or run "drover replace ${first.name}"`;
   return (first.end - now > EXPIRY_FAILURE ? warn : fail)(message, remedy);

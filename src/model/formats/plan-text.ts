@@ -28,5 +28,7 @@ export function fateOf({
   if (autoscaled) return 'its autoscaler sets the size';
   if (after !== live) return `a reload sets it to ${after}`;
   if (scheduled) return 'a reload leaves it; its schedule sets the size';
-  return `a reload leaves it, as replicas has not been edited; \`drover scale ${pool} ${file}\` sets it`;
+  const leaves = 'a reload leaves it, as replicas has not been edited';
+  // `init` writes 0, and no hint should invite anybody to empty a pool.
+  return file > 0 ? `${leaves}; \`drover scale ${pool} ${file}\` sets it` : leaves;
 }

@@ -55,7 +55,8 @@ export function keepRunning(
   if (isActive(observed.domain))
     ensureDns(pass, { ...observed, subject: { ...observed.subject, key: `${worker.id}/dns` } });
   const draining = worker.removal || (observed.hostStopped && isSpare(plane, observed));
-  if (!draining) planNode(pass, observed, false);
+  // While no API server serves, a patch could only fail.
+  if (!draining && plane.members.some(({ serving }) => serving)) planNode(pass, observed, false);
 }
 
 /** The first half of a reboot, or the end of a host's stop. `keepRunning` starts the member again. */

@@ -10,20 +10,7 @@ import { QUORUM_GRACE } from './quorum.ts';
 
 export function reportHealth(plane: ObservedControlPlane): void {
   const { pass, record, members, etcdMembers, inspection } = plane;
-  const inUse = new Set(
-    [...pass.world.records.members.values()].flatMap(({ member, spec }) => [
-      member.disk,
-      ...(spec?.dataDisks ?? []).map(({ name }) => name),
-    ]),
-  );
-  const kept = retainedDisks(pass).filter((disk) => isEtcdDisk(pass, disk) && !inUse.has(disk.name));
-  if (kept.length > 0 && etcdMembers) {
-    const names = formatList(kept.map(({ owner, name }) => `${owner}.${name}`));
-    pass.warnings.push({
-      reason: 'EtcdDisksKept',
-      message: `etcd disks from before a restore are kept: ${names}. Remove each with \`drover delete disk\` when you are sure`,
-    });
-  }
+  if (etcdMembers) warnOfLeftovers(pass);
   if (
     etcdMembers ||
     !inspection ||
@@ -41,6 +28,31 @@ export function reportHealth(plane: ObservedControlPlane): void {
     pass.setActivity(CONTROL_PLANE_SUBJECT, other.reason, other.message, true);
 }
 
+function warnOfLeftovers(pass: Pass): void {
+  const inUse = new Set(
+    [...pass.world.records.members.values()].flatMap(({ member, spec }) => [
+      member.disk,
+      ...(spec?.dataDisks ?? []).map(({ name }) => name),
+    ]),
+  );
+  const disks = retainedDisks(pass);
+  const kept = disks.filter((disk) => isEtcdDisk(pass, disk) && !inUse.has(disk.name));
+  if (kept.length > 0) {
+    const names = formatList(kept.map(({ owner, name }) => `${owner}.${name}`));
+    pass.warnings.push({
+      reason: 'EtcdDisksKept',
+      message: `etcd disks from before a restore are kept: ${names}. Remove each with \`drover delete disk\` when you are sure`,
+    });
+  }
+  for (const { name: host, storagePool } of pass.config.hosts.values())
+    for (const { owner, name } of pass.hypervisor(host)?.storage?.keyVolumes ?? []) {
+      if (inUse.has(name) || disks.some((disk) => disk.name === name)) continue;
+      const remove = `virsh vol-delete --pool ${storagePool} drover.${pass.config.name}.${owner}.${name}.keys`;
+      const message = `${host} has a copy of the cluster's keys for the disk ${owner}.${name}, which cannot be found. If that disk is gone for good, run \`${remove}\` there`;
+      pass.warnings.push({ reason: 'KeysLeft', message });
+    }
+}
+
 /** A surviving member's own data are newer than any snapshot, so they are offered first. */
 function describeLostQuorum({ members }: ObservedControlPlane): string {
   const voters = members.filter(({ worker }) => worker.member.voted);
@@ -52,11 +64,11 @@ function describeLostQuorum({ members }: ObservedControlPlane): string {
   return [
     voters.length > 0
       ? `etcd has no quorum: ${answering.length} of its ${voters.length} members answer, so drover destroys nothing.`
-      : 'the cluster has no members.',
+      : 'the cluster has no members left, and must be restored.',
     ...(stopped ? [`\`drover host start ${stopped}\` starts the one there.`] : []),
     best
       ? `If it cannot be mended, \`drover restore ${best.name}\` starts again from that member's data, and \`drover get snapshots\` lists the older choices`
-      : '`drover get snapshots` lists what `drover restore` can bring back',
+      : '`drover restore` lists what it can be restored from',
   ].join(' ');
 }
 

@@ -73,7 +73,7 @@ function prepare(plane: ObservedControlPlane, restore: Restore): void {
   }
   const obstacle = restoreObstacle(plane, restore);
   if (obstacle)
-    return plane.wait(obstacle.reason, `the restore has not begun: ${obstacle.message}`, obstacle.stuck);
+    return plane.wait(obstacle.reason, `nothing is replaced yet: ${obstacle.message}`, obstacle.stuck);
   plane.wait('Restoring', 'taking a snapshot of what the restore will replace');
   // The disks are kept in any case, so a snapshot that fails stops nothing.
   const last = pass.world.outcomes.get(SNAPSHOT_SUBJECTS.local.key, 'takeSnapshot');

@@ -249,7 +249,10 @@ function leftoverWarnings(pass: Pass, byPool: ReadonlyMap<string, ObservedWorker
       isVmId(pass.world.records, id) || domains.some(({ uuid }) => uuid === id);
     const disks = (storage?.dataDisks ?? []).flatMap(({ retained, owner }) => (retained ? [] : owner));
     const ids = [...new Set([...(storage?.volumes.keys() ?? []), ...disks])].filter((id) => !owned(id));
-    const message = `${host} has volumes of workers that are gone (${ids.join(', ')}); delete them once nothing needs them`;
+    const pool = pass.config.hosts.get(host)?.storagePool;
+    const message =
+      `${host} has volumes of VMs that are gone. Their names in \`virsh vol-list ${pool}\` contain ${ids.join(', ')}; ` +
+      `once nothing needs them, remove each with \`virsh vol-delete --pool ${pool} NAME\``;
     return ids.length > 0 ? [{ reason: 'VolumesLeft', message }] : [];
   });
   return [...pools, ...volumes];

@@ -68,15 +68,21 @@ export function preview(
     return { ...observed.subject, message };
   });
   const members = previewControlPlane(now, last.controlPlane);
+  const actions = effects.map(({ subject, effect, why }) => ({
+    ...subject,
+    message: withReason(textsFor(effect, config.machines)[0], why),
+  }));
   const steps = [
+    // Whatever needs an image or a bundle waits for it.
+    ...actions.filter(({ kind }) => kind === 'image'),
     ...members.steps,
-    ...events.filter(({ type }) => type === 'Normal'),
+    ...events.flatMap((event) => {
+      const message = event.reason === 'Created' ? `create it, ${event.message}` : event.message;
+      return event.type === 'Normal' ? { ...event, message } : [];
+    }),
     ...updates.steps,
     ...stale,
-    ...effects.map(({ subject, effect, why }) => ({
-      ...subject,
-      message: withReason(textsFor(effect, config.machines)[0], why),
-    })),
+    ...actions.filter(({ kind }) => kind !== 'image'),
   ];
   return {
     changes,

@@ -34,7 +34,9 @@ export function controlPlaneStatus(
     members.find(({ phase, message }) => message && phase !== 'Ready' && phase !== 'Pending') ??
     members.find(({ message }) => message);
   const own = pass.activities.get(CONTROL_PLANE_SUBJECT.key);
-  const snapshots = pass.world.outcomes.get(SNAPSHOT_SUBJECTS.local.key, 'listSnapshots')?.result ?? [];
+  const snapshots = Object.values(SNAPSHOT_SUBJECTS).flatMap(
+    ({ key }) => pass.world.outcomes.get(key, 'listSnapshots')?.result ?? [],
+  );
   const times = snapshots.flatMap(({ cluster, time }) =>
     plane && cluster === shortClusterId(plane.record.identity.id) ? time : [],
   );
@@ -66,12 +68,13 @@ function phaseOf(
     (record.servedVersion === null && members.some(({ worker }) => worker.joinedAt === null))
   )
     return 'Creating';
+  if (members.length === 0) return 'Degraded';
   if (!inspection) return 'Unknown';
   if (statuses.some(({ phase }) => phase === 'Failed' || phase === 'NotReady')) return 'Degraded';
   if (compareVersions(record.servedVersion ?? '', settings.version) !== 0) return 'Upgrading';
   const changing = (member: ObservedMember): unknown =>
     !member.worker.member.voted || isLeaving(member.worker) || reasonToMove(plane, member);
-  if (members.length > 0 && (members.length !== plane.replicas || members.some(changing))) return 'Resizing';
+  if (members.length !== plane.replicas || members.some(changing)) return 'Resizing';
   if (
     members.some(({ worker }) => worker.replace) ||
     statuses.some(({ phase, outOfDate }) => phase !== 'Ready' || outOfDate.length > 0)

@@ -1,11 +1,11 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import { Fault, messageOf } from '../../common/fault.ts';
 import { TRUST_RULE, traceFileReads } from '../../common/systemd-credentials.ts';
 import { needsFetchedHelm, requireExecutableState } from '../../components/helm/program.ts';
 import { type Config, isUrl } from '../../config/config.ts';
-import { secretFilesOf } from '../../config/secret-files.ts';
+import { exposedSecretWarnings, secretFilesOf } from '../../config/secret-files.ts';
 import { loadConfig } from '../../config-loader/load.ts';
 import { collectNamedFiles } from '../../config-loader/root-reader/collect.ts';
 import { untrustedPartOf } from '../../config-loader/root-reader/trust.ts';
@@ -116,9 +116,7 @@ export async function findRequirements(configPath: string, packageDir: string): 
       const part = obstacle ?? untrustedPart(path) ?? 'the file that names it';
       return `a change to ${path} will need a restart, because of ${part}: for a reload to do, ${TRUST_RULE}`;
     }),
-    ...files
-      .filter((path) => secrets.includes(path) && statSync(path).mode & 0o004)
-      .map((path) => `every user may read the secret ${path}; chmod 600 it`),
+    ...exposedSecretWarnings(files.filter((path) => secrets.includes(path))),
     ...(config.dns?.hostsFile?.reloadCommand
       ? [`dns.hostsFile.reloadCommand will run as the user ${SERVICE.user}, and cannot use sudo`]
       : []),

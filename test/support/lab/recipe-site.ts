@@ -41,7 +41,7 @@ export async function prepareRecipeSite(t) {
   writeFileSync(join(scratch(), 'sudo'), '#!/bin/sh\nexec "$@"\n');
   copyFileSync(join(kubernetesDir, 'kubectl'), join(scratch(), 'kubectl'));
   await machine.run('install', '-Dt', '/usr/local/bin', join(scratch(), 'sudo'), join(scratch(), 'kubectl'));
-  for (const folder of ['/srv/backups', '/root/.kube']) mkdirSync(inside(folder), { recursive: true });
+  for (const folder of ['/srv', '/root/.kube']) mkdirSync(inside(folder), { recursive: true });
 
   const kubelets = new PlayedKubelets();
   t.teardown(() => kubelets.stop());

@@ -99,9 +99,6 @@ function render({ from, time, version, replaces }: RestoreResource): string {
     ['Source:', from],
     ...(time ? [['Taken:', formatTime(time)]] : []),
     ['Version:', version],
-    [
-      'Replaces:',
-      replaces.length > 0 ? `the VMs of ${replaces.join(', ')}; etcd disks are kept` : 'no member',
-    ],
+    ['Replaces:', replaces.length > 0 ? `${replaces.join(', ')}; no etcd disk is deleted` : 'no member'],
   ]);
 }

@@ -22,6 +22,7 @@ export function addRoll(program: Command, context: CommandContext): void {
     .command('replace')
     .description("replace a worker, within its pool's rollout limits, or give a member a new VM")
     .argument('<node>', 'the worker or member', nonEmpty)
+    .showHelpAfterError(`Add --help for usage. "drover keep" calls off a worker's replacement.`)
     .option('--force', "skip a member's drain")
     .option('--wait', 'show the steps until it is gone and its successor is ready')
     .addOption(timeoutOption())

@@ -22,7 +22,7 @@ export function addSnapshot(program: Command, context: CommandContext): void {
       // Only the name goes to stdout, for the sake of `$(drover snapshot)`.
       output.result(format ? await serialise(taken, format) : taken.name);
       const where = taken.locations.includes('s3') ? 'on the host and in S3' : 'on the host';
-      if (!format) output.note(`It is verified, has ${formatSize(taken.size)}, and lies ${where}.`);
+      if (!format) output.note(`The snapshot is verified, and stored ${where} (${formatSize(taken.size)}).`);
       for (const warning of taken.warnings) output.note(`warning: ${warning}`);
     });
 }

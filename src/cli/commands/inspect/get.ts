@@ -52,6 +52,7 @@ export function addGet(program: Command, context: QueryContext): void {
   program
     .command('get')
     .description(`list ${CHOICES}`)
+    .showHelpAfterError(`Add --help for usage. The kinds are ${CHOICES}.`)
     .argument('<kind>', `${CHOICES}; or KIND/NAME`)
     .argument('[name]', 'only this one; for events, only those about it', nonEmpty)
     .addOption(formatOption('wide'))
@@ -66,7 +67,7 @@ export function addGet(program: Command, context: QueryContext): void {
     .action(async (first: string, second: string | undefined, options: Options, command: Command) => {
       const target = targetOf(first, second, KINDS);
       const kind = target?.kind ?? kindOf(first, KINDS);
-      if (!kind) command.error(`error: cannot get "${first}". Choose ${CHOICES}.`);
+      if (!kind) command.error(`error: cannot get "${first}"`);
       const name = target?.kind && target.name;
       const { since, limit } = options;
       if ((since ?? limit) !== undefined && kind !== 'event')

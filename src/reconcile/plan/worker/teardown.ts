@@ -113,6 +113,6 @@ function finish(pass: Pass, observed: ObservedWorker): void {
   dropWorker(
     pass,
     observed,
-    hasRetainedDisks(worker) ? 'removed; its retained disks stay' : 'removed, with all that was its own',
+    hasRetainedDisks(worker) ? 'removed; its retained disks stay' : 'removed, with its disks',
   );
 }
