@@ -106,6 +106,13 @@ t.test('a range with no reverse zone is only a warning', async (t) => {
   t.match(report['zone/reverse'], { status: 'warn', message: /for 198.51.101.9,/ });
 });
 
+t.test('a secret that every user may read is a warning', async (t) => {
+  const tokenFile = join(dir, 'open-token');
+  writeFileSync(tokenFile, 'x'.repeat(40), { mode: 0o644 });
+  const report = await doctor(t, { api: { tokenFile } }, {});
+  t.match(report.config, { status: 'warn', message: `may read the secret ${tokenFile}` });
+});
+
 t.test('a mistake in the config', async (t) => {
   const report = await doctor(t, pool({ memroy: '1GiB' }), { config: /memroy/ });
   t.same(Object.keys(report), ['took', 'config']);

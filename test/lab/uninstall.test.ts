@@ -229,12 +229,10 @@ await t.test('what init made goes, and the image that it was given stays', slow,
       '--ssh-key',
       'none',
     ],
-    ...['--dns-zone', dns.zone, '--dns-server', dns.server],
+    ...['--dns-zone', dns.zone, '--dns-server', dns.server, '--storage-path', libvirt.storagePath],
   );
-  const written = readFileSync(join(dir, 'drover.yaml'), 'utf8').replace(
-    'hosts:\n  local:\n',
-    `$&    storagePath: ${libvirt.storagePath}\n`,
-  );
+  const written = readFileSync(join(dir, 'drover.yaml'), 'utf8');
+  t.match(written, `storagePath: ${libvirt.storagePath}\n`);
   writeFileSync(join(dir, 'drover.yaml'), `${written}stateDir: state\napi: {socket: api.sock}\n`);
   t.equal(readdirSync(dir).length, 4);
   t.match(await cli('uninstall', '--purge', '--yes'), /Nothing of the installation "fresh" is left/);

@@ -143,3 +143,23 @@ await t.test('certificates that ran out while all was off are renewed, on the sa
   await sim.settle();
   t.equal(sim.members.etcd.clusters.length, 1);
 });
+
+await t.test('with only its keys left, a cluster asks for a restore', async (t) => {
+  const { sim } = await settled({ replicas: 3 });
+  const [snapshot] = sim.members.snapshots.s3;
+  for (const member of sim.members.domains()) sim.harm(member, 'destroy');
+  sim.loseState();
+  await sim.run(3 * MINUTE);
+  t.match(sim.daemon.status.controlPlane, {
+    phase: 'Degraded',
+    message: /no members left, and must be restored/,
+    lastSnapshot: String,
+  });
+  t.ok(await sim.restore(snapshot));
+  await sim.run(10 * MINUTE);
+  t.equal(sim.daemon.status.controlPlane.phase, 'Ready');
+  t.same(
+    sim.daemon.status.warnings.map(({ reason }) => reason),
+    Array(3).fill('KeysLeft'),
+  );
+});

@@ -63,6 +63,8 @@ export function duration(min: number): z.ZodType<number> {
 
 export const text = matching('one line of text', /^\P{Cc}+$/u);
 
+export const absolutePath = matching('a full path such as /srv/vms', /^\/\P{Cc}*$/u);
+
 const LABEL = '[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?';
 const DNS_NAME = new RegExp(`^(?=.{1,253}$)${LABEL}(?:\\.${LABEL})*$`);
 

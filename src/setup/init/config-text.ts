@@ -16,6 +16,7 @@ export interface InitChoices {
   controlPlane?: { address: string; replicas: number; cpus: number; memory: string };
   dns?: { zone: string; rfc2136?: { server: string; keyFile: string }; serve?: { listen: string } };
   uri: string;
+  storagePath?: string;
   network: ChosenNetwork;
   image: ChosenImage;
   /** For bundles. */
@@ -44,7 +45,7 @@ const COMMENTS: Record<string, string> = {
 };
 
 export function configText(choices: InitChoices, schemaUrl: string): string {
-  const { name, cluster, controlPlane, dns, uri, network, image, mirror, pool } = choices;
+  const { name, cluster, controlPlane, dns, uri, storagePath, network, image, mirror, pool } = choices;
   const { subnet, range, gateway, nameservers, ipv6 } = network;
   const isNat = network.kind === 'nat';
   const attached = {
@@ -60,7 +61,7 @@ export function configText(choices: InitChoices, schemaUrl: string): string {
     controlPlane: controlPlane && { ...controlPlane, dnsName: dns && 'api', sshKeys: pool.sshKeys?.slice() },
     components: controlPlane && cluster.join === 'kubeadm' ? { flannel: { enable: true } } : undefined,
     dns,
-    hosts: uri === DEFAULT_URI ? undefined : { local: { uri } },
+    hosts: uri === DEFAULT_URI && !storagePath ? undefined : { local: { uri, storagePath } },
     networks: { [isNat ? 'private' : 'lan']: attached },
     images: { base: image },
     site: mirror && { bundle: { mirror } },

@@ -108,7 +108,7 @@ async function choose(
   const found = await detectCluster(admin.api, server);
   const kind = found.join === 'kubelet' ? 'not kubeadm, k3s or RKE2' : found.join;
   prompter.note(`Cluster: Kubernetes ${found.version} (${kind}) at ${server}`);
-  const { uri, ...host } = await prompter.checking(
+  const { uri, storagePath, ...host } = await prompter.checking(
     () => chooseHost(prompter),
     standaloneChecks(prompter, user),
   );
@@ -122,11 +122,11 @@ async function choose(
     () => chooseDns(prompter, user),
   );
   const cluster = { kubeconfig: basename(paths.kubeconfig), ...joining };
-  return withDns({ name, cluster, uri, network, image, mirror, pool }, dns, paths);
+  return withDns({ name, cluster, uri, storagePath, network, image, mirror, pool }, dns, paths);
 }
 
 async function chooseForNewCluster(prompter: Prompter, user: UserFiles, paths: Paths): Promise<Chosen> {
-  const { uri, ...host } = await prompter.checking(
+  const { uri, storagePath, ...host } = await prompter.checking(
     () => chooseHost(prompter),
     [() => chooseDistribution(prompter), ...standaloneChecks(prompter, user)],
   );
@@ -143,7 +143,7 @@ async function chooseForNewCluster(prompter: Prompter, user: UserFiles, paths: P
     () => chooseBundleMirror(prompter, user),
     () => chooseDns(prompter, user),
   );
-  return withDns({ name, ...cluster, uri, image, mirror, pool }, dns, paths);
+  return withDns({ name, ...cluster, uri, storagePath, image, mirror, pool }, dns, paths);
 }
 
 function withDns(choices: InitChoices, dns: ChosenDns | undefined, paths: Paths): Chosen {
@@ -163,18 +163,24 @@ function standaloneChecks(prompter: Prompter, user: UserFiles): (() => unknown)[
   return [() => requireImageFlags(prompter), () => chooseDns(prompter, user)];
 }
 
-async function chooseHost(prompter: Prompter): Promise<DetectedHost & { uri: string }> {
+async function chooseHost(
+  prompter: Prompter,
+): Promise<DetectedHost & Pick<InitChoices, 'uri' | 'storagePath'>> {
   const uri = await prompter.askIfUndetected('libvirtUri', {
     label: 'libvirt URI',
     fallback: DEFAULT_URI,
     read: parseWith(v.libvirtUri),
   });
+  const storagePath =
+    prompter.flags.storagePath === undefined
+      ? undefined
+      : await prompter.ask('storagePath', { label: 'Folder for disks', read: parseWith(v.absolutePath) });
   const host = await detectHost(uri);
   const { arch, cpus, memory, accelerator } = host.hardware;
   prompter.note(`Host: ${arch}, ${pluralize(cpus, 'CPU')} and ${(memory / GiB).toFixed(1)}GiB at ${uri}`);
   if (accelerator !== 'kvm')
     prompter.note('warning: the host has no KVM, so workers will be emulated, and slow');
-  return { ...host, uri };
+  return { ...host, uri, storagePath };
 }
 
 async function chooseName(prompter: Prompter, admin?: AdminSession): Promise<string> {

@@ -5,6 +5,7 @@ export interface InitFlags {
   join?: string;
   endpoint?: string;
   libvirtUri?: string;
+  storagePath?: string;
   network?: string;
   subnet?: string;
   gateway?: string;

@@ -12,6 +12,8 @@ const CONFIG_FLAGS = {
   '--endpoint <url>':
     "the API server as workers reach it (default: the kubeconfig's, or the advertised address if that is loopback)",
   '--libvirt-uri <uri>': 'the hypervisor (default: qemu:///system)',
+  '--storage-path <folder>':
+    "where the hypervisor keeps images and disks (default: under libvirt's folder of images)",
   '--network <name>':
     'the bridge or libvirt network for workers (default: the bridge with the default route, or the only network if it has free addresses, or else --nat)',
   '--subnet <cidr>': "the network's subnet (default: as the host has it, or a free one with --nat)",
