@@ -192,7 +192,7 @@ await recipe('Back up drover', async (t, follow) => {
 
 await recipe('Restore drover', async (t, follow) => {
   const before = [await boots(), idsOf(await workers())];
-  await follow({ 1: () => machine.run('sh', '-c', 'systemctl stop drover && rm -r /var/lib/drover') });
+  await follow({ 1: () => site.machine.run('sh', '-c', 'systemctl stop drover && rm -r /var/lib/drover') });
   t.has(await json('get', 'pool', 'general'), { paused: true }, 'the state is that of the backup');
   t.same([await boots(), idsOf(await workers())], before);
   await drover('resume', 'general');
