@@ -190,6 +190,19 @@ await t.test('what would be refused is not offered, and says why', async (t) => 
   t.strictSame([changes, await dialog.count()], [['POST /v1/workers/general-1/protect'], 0]);
 });
 
+await t.test('a question outlasts one read that fails', async (t) => {
+  await page.goto(api.at('/workers/general-2'));
+  await button(page, 'Delete').click();
+  await dialog.waitFor();
+  await page.route('**/v1/status', (route) => route.abort(), { times: 1 });
+  const failed = page.waitForEvent('requestfailed', (request) => request.url().endsWith('/v1/status'));
+  await change('general-2', {});
+  await failed;
+  await page.waitForResponse('**/v1/status');
+  t.equal(await dialog.count(), 1);
+  await button(dialog, 'Cancel').click();
+});
+
 await t.test('a question withdraws when its worker changes or the connection is lost', async (t) => {
   await page.goto(api.at('/workers/general-2'));
   await shows(page.getByRole('heading'), 'general-2');

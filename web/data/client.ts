@@ -72,11 +72,14 @@ export class ApiClient {
   }
 
   async #send(path: string, init: RequestInit, headers: object): Promise<Response> {
-    const response = await fetch(path, {
-      ...init,
-      cache: 'no-store',
-      headers: { ...headers, authorization: `Bearer ${this.#token}` },
-    });
+    const request = (): Promise<Response> =>
+      fetch(path, {
+        ...init,
+        cache: 'no-store',
+        headers: { ...headers, authorization: `Bearer ${this.#token}` },
+      });
+    // Chromium fails a new request when its own machine's addresses change, as a hypervisor's do with each VM.
+    const response = await ((init.method ?? 'GET') === 'GET' ? request().catch(request) : request());
     // Date has whole seconds, so a small difference says nothing.
     const skew = Date.parse(response.headers.get('date') ?? '') - Date.now();
     this.#skew = Math.abs(skew) > 3 * SECOND ? skew : 0;
