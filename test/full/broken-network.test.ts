@@ -172,6 +172,8 @@ await t.test("a flood on the agent's port fails that guest's call, and nothing e
 systemctl start drover-guest-agent`;
   await exec('systemd-run', 'sh', '-c', flood);
   await until('the flood', async () => (await consoleLog()).includes('flooding'), 3 * MINUTE);
+  // QEMU reports a port's state at most once a second, so it may still count as closed.
+  await untilAgent();
   t.match(await exec('true'), { code: 1, stderr: /floods the agent's port/ });
   t.match(await site.get('/v1/hosts'), [{ reachable: true }]);
   t.equal(await until('the agent again', () => output('echo back'), 3 * MINUTE), 'back');
