@@ -38,7 +38,8 @@ export function stalenessOf(pass: Pass, worker: Worker, pool: PoolConfig | undef
 
   const digest = knownDigest(pass, pool.image);
   if (digest !== undefined && digest !== spec.imageDigest) edited.push('image');
-  if (pool.version !== undefined && compareVersions(pool.version, spec.version) !== 0) edited.push('version');
+  const isOtherVersion = pool.version !== undefined && compareVersions(pool.version, spec.version) !== 0;
+  if (isOtherVersion && !edited.includes('version')) edited.push('version');
   if (isStandby(worker)) {
     // Without an agent it would keep its old keys after waking.
     if (!spec.agent && !hasSshKeysOf(pool, worker)) edited.push('sshKeys');
@@ -130,10 +131,20 @@ export function withInputs(
   };
 }
 
+/** Fingerprints that match no config for these keys, which name their networks as `names` does. */
+export function withUnknownInputs(spec: WorkerSpec, names: WorkerSpec, keys: readonly string[]): WorkerSpec {
+  const { inputs, defaulted } = underCurrentNames(spec, names);
+  return {
+    ...spec,
+    inputs: { ...inputs, ...Object.fromEntries(keys.map((key) => [key, 'unknown'])) },
+    defaulted: defaulted.filter((key) => !keys.includes(key)),
+  };
+}
+
 function byName(devices: WorkerSpec['devices'] = []): Map<string, string[]> {
   return new Map(devices.map(({ name, addresses }) => [name, addresses]));
 }
 
 export function outOfDate({ edited, behindCluster }: Staleness): string[] {
-  return behindCluster ? [...edited, 'version'] : edited;
+  return behindCluster && !edited.includes('version') ? [...edited, 'version'] : edited;
 }

@@ -1,10 +1,11 @@
 // How an update ends: well, or by putting the worker back as it was.
 import { formatDuration } from '../../../common/units.ts';
-import type { AdmittedWorker, Update, Worker } from '../../../model/formats/worker.ts';
+import type { AdmittedWorker, Update, Worker, WorkerSpec } from '../../../model/formats/worker.ts';
 import type { Pass } from '../../pass.ts';
+import { withUnknownInputs } from '../pool/staleness.ts';
 import { eventFor, type ObservedWorker, updateWorker } from '../worker/observed-worker.ts';
 import { REBOOT } from './queue.ts';
-import { targetFingerprint } from './settings.ts';
+import { partOf, targetFingerprint } from './settings.ts';
 
 export function finish(pass: Pass, observed: ObservedWorker, { at, settings, undoing }: Update): void {
   const took = formatDuration(pass.now - at);
@@ -43,7 +44,10 @@ export function fail(
     message: `${earlier}${what}: ${cause}`,
     target,
   };
-  const changes = undoing || settings.length === 0 ? { update: undefined } : reversed(pass, worker, update);
+  const changes =
+    undoing || settings.length === 0
+      ? { update: undefined, spec: halfChanged(worker, update) }
+      : reversed(pass, worker, update);
   updateWorker(
     pass,
     observed,
@@ -60,6 +64,14 @@ export function giveUp(pass: Pass, observed: ObservedWorker, worker: AdmittedWor
     reversed(pass, worker, update),
     eventFor(observed.subject, 'PuttingBack', 'putting it back: the config has changed again'),
   );
+}
+
+/** What an undo did not reach may have either value, so it is out of date even if the config is reverted. */
+function halfChanged({ spec }: AdmittedWorker, { stage, settings, guest, from }: Update): WorkerSpec {
+  const unknown = settings.filter((setting) =>
+    partOf(setting) === 'vm' ? stage === 'stopping' && /^(cpus|memory)$/.test(setting) : guest === 'due',
+  );
+  return from && unknown.length > 0 ? withUnknownInputs(spec, from, unknown) : spec;
 }
 
 function reversed({ now }: Pass, { spec }: AdmittedWorker, update: Update): Partial<Worker> {
