@@ -5,11 +5,11 @@ import { deleteWorker, pause, protect, roll } from '../../src/reconcile/requests
 import { reboot } from '../../src/reconcile/requests/reboot.ts';
 import { previewUpdates } from '../../src/reconcile/requests/update-preview.ts';
 import { converge, currentPlan, startConverged } from './harness/convergence.ts';
-import { BROKEN_MAX_PODS } from './harness/guest-files.ts';
+import { BROKEN_MAX_PODS, REFUSED_MAX_PODS } from './harness/guest-files.ts';
 import { configOf } from './harness/settings.ts';
 import { Simulation } from './harness/simulation.ts';
 import t from './harness/tap.ts';
-import { rebootPool, startWithData } from './harness/update-scenarios.ts';
+import { BEFORE, rebootPool, startWithData } from './harness/update-scenarios.ts';
 
 const boots = (sim) => sim.site.workers().map((domain) => domain.boots);
 const ids = (sim) => sim.site.workers().map(({ uuid }) => uuid);
@@ -177,6 +177,33 @@ await t.test('a revert puts a worker back without waiting for its deadline, and 
   t.match(conditionOf(statusOf(sim), 'Updating'), { reason: 'PuttingBack' });
   await converge(sim, 2);
   t.notMatch(sim.trace.join('\n'), 'failed with');
+});
+
+for (const edit of [{ maxPods: REFUSED_MAX_PODS }, { maxPods: BROKEN_MAX_PODS, version: 'v1.34.3' }])
+  await t.test(`a revert mends a worker that could not be put back from ${Object.keys(edit)}`, async (t) => {
+    const sim = await startWithData();
+    const before = ids(sim);
+    sim.edit(edit);
+    await sim.until(() => (sim.records.workers.get(before[0]).update?.undoing ? undefined : 'not undoing'));
+    sim.site.host.networkActive = false;
+    await sim.run(2 * MINUTE);
+    t.match(statusOf(sim).message, 'could not be put back');
+    sim.site.host.networkActive = true;
+    sim.edit(BEFORE);
+    await converge(sim, 2);
+    t.strictSame([ids(sim), boots(sim)[1]], [before, 1]);
+  });
+
+await t.test('a worker that failed its reboot needs attention until a roll has removed it', async (t) => {
+  const sim = await startConverged({ replicas: 1, maxSurge: 0, maxUnavailable: 1 });
+  rebootOne(sim, 'w-1');
+  await untilStage(sim, 'verifying');
+  sim.site.host.volumes.get(ids(sim)[0]).disk.unhealthy = 'forGood';
+  await sim.until(() => (conditionOf(statusOf(sim), 'UpdateFailed') ? undefined : 'not failed'));
+  sim.edit({ memory: '3GiB' });
+  await sim.until(() => (statusOf(sim).phase === 'Deleting' ? undefined : 'not deleting'));
+  t.match(sim.verdict(), { verdict: 'attention', attention: [{ name: 'w-1', reason: 'UpdateFailed' }] });
+  await converge(sim, 1);
 });
 
 await t.test('a deletion that a volume blocks leaves no worker half changed', async (t) => {

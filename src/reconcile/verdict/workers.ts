@@ -52,7 +52,7 @@ export function workerFinding(
     return finding('notReady', { ...ready, reason }, status.message);
   }
   if (stalled) return finding('stuck', stalled, status.message);
-  const retried = phase === 'Updating' && condition('UpdateFailed');
+  const retried = (phase === 'Updating' || worker.removal) && condition('UpdateFailed');
   if (retried) return finding('failing', retried, status.message);
   return overdue(pass, ages, observed, status);
 }
