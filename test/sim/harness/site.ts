@@ -131,7 +131,8 @@ export class SimulatedSite {
     const volumes = required(this.host.volumes.get(uuid), `the root disk of ${name}`);
     const { disk, seed, digest } = volumes;
     let run = this.#runs.get(uuid);
-    if (run?.boots !== boots) {
+    // A domain that is defined again counts its boots anew, so the count alone misses a new disk's first.
+    if (run?.boots !== boots || !disk.booted) {
       run = { boots, at: this.now, memory: domain.memory, ...filesOf(domain, volumes) };
       this.#runs.set(uuid, run);
       disk.booted = true;
