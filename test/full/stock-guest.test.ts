@@ -40,7 +40,9 @@ await t.test('it joins by kubeadm, with the containerd 2 of its bundle', async (
     containerRuntimeVersion: `containerd://${versions.containerd}`,
   });
   t.match(versions.containerd, /^2\./);
-  t.match(said, /step install:.*step kubeadm:/s, 'its steps show, beside the serial getty');
+  // The status is read at intervals, so only the console is sure to show a step as short as install.
+  t.match(said, /step site:.*step kubeadm:/s, 'its long steps show, beside the serial getty');
+  t.match(log, /start install;.*done install;.*start kubeadm;/s, 'the console marks the short one');
   t.match(log, 'This node has joined the cluster');
   t.match(releases.requests.join(), /amd64\/kubeadm,/);
 });
