@@ -65,6 +65,9 @@ await t.test('signing in takes the right token', async (t) => {
   await page.keyboard.insertText(` ${full} `);
   await page.keyboard.press('Enter');
   await shows(region('Workers'), 'No workers yet');
+  // The API answers before libvirt has been reached.
+  await shows(region('Hosts'), 'Foreign VMs');
+  await until('every dependency', async () => !(await region('Health').innerText()).includes('Connecting'));
   t.match(await region('Hosts').innerText(), /local.*Workers\s+0B\s+Foreign VMs\s+0B\s+Reserved.*Free\s+\d/s);
   t.match(await region('Health').innerText(), /libvirt.*OK.*Cluster.*OK.*DNS.*OK/s);
   t.strictSame([await page.context().cookies(), await page.evaluate('localStorage.length')], [[], 0]);
